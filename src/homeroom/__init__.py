@@ -1,0 +1,1 @@
+"""Private federated multi-task learning for classrooms."""

@@ -1,0 +1,43 @@
+"""The public schema: all that may be known of a campus without spending privacy."""
+
+from typing import Literal
+
+from homeroom.campus.settings import Kind, Section
+
+
+class Number(Section):
+    """A numeric or boolean feature. `range` is declared by the owner (0 to 1 for a boolean), never read from rows."""
+
+    name: str
+    type: Literal["number", "boolean"] = "number"
+    range: tuple[float, float] | None = None
+
+
+class Category(Section):
+    """A categorical feature. `values` are declared by the owner; without them, values are hashed."""
+
+    name: str
+    values: tuple[str, ...] | None = None
+
+
+class Task(Section):
+    """One kind of device. Features are in the order of their names, whatever their order in the files."""
+
+    name: str
+    kind: Kind = "anomaly"
+    numbers: tuple[Number, ...] = ()
+    categories: tuple[Category, ...] = ()
+    label: str | None = None
+    classes: tuple[str, ...] = ()
+    label_range: tuple[float, float] | None = None
+    time: str | None = None
+    person: str | None = None
+    device: str | None = None
+    group: str | None = None
+    groups: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()  # other identifying columns: carried to scored files, never features
+
+
+class Schema(Section):
+    tasks: dict[str, Task]
+    rooms: dict[str, tuple[str, ...]]  # the tasks that each room has
