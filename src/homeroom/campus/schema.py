@@ -11,6 +11,7 @@ class Number(Section):
     name: str
     type: Literal["number", "boolean"] = "number"
     range: tuple[float, float] | None = None
+    limits: tuple[float, float] | None = None  # a reading outside these raises an alert, whatever is normal
 
 
 class Category(Section):

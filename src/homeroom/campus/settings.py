@@ -1,9 +1,12 @@
 """What `homeroom.toml` may say, and the defaults."""
 
 import datetime
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from homeroom.errors import HomeroomError
 
 FILE_NAME = "homeroom.toml"
 
@@ -70,3 +73,11 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     alerts: AlertSettings = AlertSettings()
     tasks: dict[str, TaskSettings] = {}
+
+
+def parse_settings(mapping: Mapping[str, Any], source: str) -> Settings:
+    try:
+        return Settings.model_validate(mapping)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HomeroomError(f"{source}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None

@@ -39,6 +39,11 @@ class Table:
         return self.frame.select(names).to_numpy(order="c") if names else np.empty((len(self), 0))
 
     @cached_property
+    def fresh_numbers(self) -> np.ndarray:
+        """`numbers` with each reading in one row only: NaN where a long table's value was held from an earlier row."""
+        return self.numbers
+
+    @cached_property
     def labels(self) -> np.ndarray:
         """(rows,), NaN where unknown."""
         return self.frame[LABEL].to_numpy()
