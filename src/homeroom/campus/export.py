@@ -1,12 +1,27 @@
-"""Scored files."""
+"""Scored files that are safe to open in a spreadsheet."""
 
 from pathlib import Path
 
 import polars as pl
 
-from homeroom.storage import write_file
+from homeroom.storage import write_file, writing
+
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_file(path, frame.write_csv().encode("utf-8-sig"))
+    """Write a CSV in one step. Text that a spreadsheet would run gets an apostrophe; a signed number stays as it is."""
+    names = _defused(pl.Series(frame.columns, dtype=pl.String))
+    columns = [_defused(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column for column in frame]
+    safe = pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    # Excel reads UTF-8 only after a byte-order mark. A lone null must be quoted, or its line is blank and gets skipped.
+    write_file(path, safe.write_csv(null_value='""' if safe.width == 1 else "").encode("utf-8-sig"))
+
+
+def _defused(column: pl.Series) -> pl.Series:
+    text = column.cast(pl.String)
+    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+    return ("'" + text).zip_with(risky, text) if risky.any() else text

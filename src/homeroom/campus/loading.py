@@ -1,87 +1,156 @@
 """From a campus folder, or frames, to typed tables."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from homeroom.campus.schema import Category, Number, Schema, Task
+from homeroom.campus.conversion import build_table
+from homeroom.campus.files import read_sheet, read_text
+from homeroom.campus.inference import infer_task
+from homeroom.campus.layout import ROSTER, find_files
+from homeroom.campus.long_table import is_long, pivot
+from homeroom.campus.names import key, listing, suggestion
+from homeroom.campus.roster import read_roster
+from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings, parse_settings
-from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Note, Table
+from homeroom.campus.sheet import Sheet, by_key, frame_sheet
+from homeroom.campus.table import Note, Table
+from homeroom.errors import HomeroomError
 
-Source = str | Path | Mapping[str, Mapping[str, Any]]
+Source = str | Path | Mapping[str, Mapping[str, Any]]  # a campus folder, or polars or pandas frames by room and task
+_UNDECLARED = TaskSettings()
 
 
 @dataclass(frozen=True)
 class Campus:
     settings: Settings
     schema: Schema
-    tables: dict[str, dict[str, Table]]
-    roster: dict[str, str] | None
+    tables: dict[str, dict[str, Table]]  # by room, then task, both sorted
+    roster: dict[str, str] | None  # each person's home room
     notes: list[Note]
     folder: Path | None
 
 
-def find_settings(source: Source, given: Any = None, default: Settings | None = None) -> Settings:
-    if given is None and not isinstance(source, Mapping) and (Path(source) / FILE_NAME).exists():
+def find_settings(
+    source: Source, given: Settings | Mapping[str, Any] | str | Path | None = None, default: Settings | None = None
+) -> Settings:
+    """The settings given, else the campus's own, else `default`, else the defaults."""
+    if given is None and isinstance(source, str | Path) and os.path.lexists(Path(source) / FILE_NAME):
         given = Path(source) / FILE_NAME
     if isinstance(given, str | Path):
-        return parse_settings(tomllib.loads(Path(given).read_text()), str(given))
-    if isinstance(given, Mapping):
-        return parse_settings(given, "settings")
-    return given or default or Settings()
-
-
-def _read(rows: Any) -> pl.DataFrame:
-    if isinstance(rows, Path):
-        return pl.read_parquet(rows) if rows.suffix == ".parquet" else pl.read_csv(rows, infer_schema_length=None)
-    return rows if isinstance(rows, pl.DataFrame) else pl.from_pandas(rows)
-
-
-def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
-    raw = _read(rows)
-
-    def get(name: str | None) -> pl.Series:
-        return raw[name] if name and name in raw.columns else pl.Series([None] * raw.height, dtype=pl.String)
-
-    def index(name: str | None, values: tuple[str, ...]) -> pl.Series:
-        return get(name).cast(pl.String).replace_strict(list(values), list(range(len(values))), default=None)
-
-    label = task.label or "label"
-    columns = {n.name: get(n.name).cast(pl.Float64) for n in task.numbers}
-    columns |= {c.name: get(c.name).cast(pl.String) for c in task.categories}
-    columns[LABEL] = (index(label, task.classes) if task.classes else get(label)).cast(pl.Float64)
-    columns[TIME] = get(task.time).cast(pl.String).str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC")
-    columns[PERSON], columns[DEVICE] = get(task.person).cast(pl.String), get(task.device).cast(pl.String)
-    columns[GROUP] = index(task.group, task.groups or ("",)).cast(pl.Int32)
-    carried = raw.select(n for n in (task.time, task.person, task.device) if n in raw.columns)
-    return Table(task, "rows", pl.DataFrame(columns), carried), []
+        try:
+            return parse_settings(tomllib.loads(read_text(Path(given))), str(given))
+        except tomllib.TOMLDecodeError as error:
+            raise HomeroomError(f'{given} is not valid TOML: {error}. Write each line as key = "value".') from None
+    if given is None:
+        return default or Settings()
+    return given if isinstance(given, Settings) else parse_settings(given, "settings")
 
 
 def load_campus(
     source: Source, settings: Settings, *, known: Schema | None = None, for_scoring: bool = False
 ) -> Campus:
-    folder = None if isinstance(source, Mapping) else Path(source)
-    rooms: Any = source
-    if folder:
-        rooms = {r.name: {f.stem: f for f in r.iterdir()} for r in folder.iterdir() if r.is_dir()}
+    """Read every room. The tasks of `known` are read by it, and stay in the schema even if no room has them now.
+
+    `for_scoring` gives one row for each row in, and skips tasks that `known` lacks.
+    """
+    folder = Path(source) if isinstance(source, str | Path) else None
+    rooms, notes = find_files(folder) if folder else (_frames(source), [])
     tasks = dict(known.tasks) if known else {}
+    parts = parts_by_task(rooms, [*tasks, *settings.tasks])
+    if known is None and not for_scoring and (absent := [name for name in settings.tasks if name not in parts]):
+        raise HomeroomError(
+            f"{FILE_NAME} has [tasks.{absent[0]}], but no room has {absent[0]}.csv. "
+            f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
+        )
     tables: dict[str, dict[str, Table]] = {}
+    for name, by_room in parts.items():
+        if known and for_scoring and name not in tasks:
+            notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
+            continue
+        declared = settings.tasks.get(name, _UNDECLARED)
+        sheets = {
+            room: read_sheets(given, f"{room}/{name}", settings, declared, tasks.get(name), for_scoring)
+            for room, given in by_room.items()
+        }
+        if name not in tasks:
+            every = [sheet for own in sheets.values() for sheet in own]
+            tasks[name], texts = infer_task(name, every, settings.tasks.get(name))
+            notes += [Note(None, name, text) for text in texts]
+        for room, given in by_room.items():
+            where = _source(given, f"{room}/{name}")
+            table, texts = build_table(sheets.pop(room), tasks[name], declared, where, for_scoring=for_scoring)
+            tables.setdefault(room, {})[name] = table
+            notes += [Note(room, name, text) for text in texts]
+    if not tables:
+        raise HomeroomError(
+            f"{folder or 'The campus'} has only the tasks {listing(parts)}, and the run only {listing(tasks)}. "
+            "Name each file after its task."
+        )
+    tables = dict(sorted(tables.items()))
+    roster = read_roster(folder / ROSTER, tables, settings) if folder and (folder / ROSTER).exists() else None
+    if not for_scoring and (elsewhere := sorted(set((roster or {}).values()) - set(tables))):
+        notes.append(Note(None, None, f"{ROSTER} names rooms that have no readings here: {listing(elsewhere)}"))
+    schema = Schema(tasks=dict(sorted(tasks.items())), rooms={room: tuple(own) for room, own in tables.items()})
+    return Campus(settings, schema, tables, roster, notes, folder)
+
+
+def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
+    """One file, or one polars or pandas frame, for scoring."""
+    declared = settings.tasks.get(task.name, _UNDECLARED)
+    sheets = read_sheets([rows], task.name, settings, declared, task, for_scoring=True)
+    table, texts = build_table(sheets, task, declared, sheets[0].source, for_scoring=True)
+    return table, [Note(None, task.name, text) for text in texts]
+
+
+def parts_by_task(rooms: Mapping[str, Mapping[str, list[Any]]], names: list[str]) -> dict[str, dict[str, list[Any]]]:
+    """The files or frames by task, then room. `Band.csv` and `band.csv` are one task, spelt as in `names` if there."""
+    spelt = {key(name): name for name in reversed(names)}
+    parts: dict[str, dict[str, list[Any]]] = {}
     for room in sorted(rooms):
-        for name in sorted(rooms[room]):
-            raw = _read(rooms[room][name])
-            if name not in tasks:
-                s = settings.tasks.get(name, TaskSettings())
-                plain = sorted(set(raw.columns) - {s.label, s.time, s.person, s.device, s.group, "label"})
-                tasks[name] = Task(
-                    name=name,
-                    numbers=tuple(Number(name=c) for c in plain if raw[c].dtype.is_numeric()),
-                    categories=tuple(Category(name=c) for c in plain if not raw[c].dtype.is_numeric()),
-                    **s.model_dump(exclude={"ignore", "columns"}, exclude_none=True),
-                )
-            tables.setdefault(room, {})[name] = load_table(raw, tasks[name], settings)[0]
-    schema = Schema(tasks=dict(sorted(tasks.items())), rooms={room: tuple(t) for room, t in tables.items()})
-    return Campus(settings, schema, tables, None, [], folder)
+        for name, given in rooms[room].items():
+            parts.setdefault(spelt.setdefault(key(name), name), {}).setdefault(room, []).extend(given)
+    return dict(sorted(parts.items()))
+
+
+def read_sheets(
+    parts: list[Any], name: str, settings: Settings, declared: TaskSettings, task: Task | None, for_scoring: bool
+) -> list[Sheet]:
+    """One room's files or frames for one task, with aliases resolved and long tables pivoted."""
+    sheets = [
+        read_sheet(Path(part), settings, keep_empty=for_scoring)
+        if isinstance(part, str | Path)
+        else frame_sheet(part, _source([part], name), settings)
+        for part in parts
+    ]
+    if not for_scoring and not any(map(len, sheets)):
+        raise HomeroomError(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
+    aliases = {key(alias): column for column, told in declared.columns.items() for alias in told.aliases}
+    for sheet in sheets if aliases else ():
+        renamed = (column.alias(aliases.get(found, column.name)) for found, column in sheet.columns.items())
+        sheet.columns = by_key(renamed, sheet.source)
+    long = [is_long(sheet, declared, task) for sheet in sheets]
+    if not any(long):
+        return sheets
+    pivoted = pivot(
+        [s for s, chosen in zip(sheets, long, strict=True) if chosen], declared, aliases, _source(parts, name)
+    )
+    return [pivoted, *(sheet for sheet, chosen in zip(sheets, long, strict=True) if not chosen)]
+
+
+def _source(parts: list[Any], name: str) -> str:
+    return os.path.commonpath(parts) if isinstance(parts[0], str | Path) else f"The frame for {name}"
+
+
+def _frames(source: Any) -> dict[str, dict[str, list[Any]]]:
+    if not (isinstance(source, Mapping) and all(isinstance(tasks, Mapping) for tasks in source.values())):
+        raise HomeroomError('Give a campus folder, or frames by room and task: {"room-01": {"band": frame}}.')
+    if not any(source.values()):
+        raise HomeroomError('The campus has no frames. Give them by room and task: {"room-01": {"band": frame}}.')
+    for name in (*source, *(task for tasks in source.values() for task in tasks)):
+        if not isinstance(name, str) or not name.strip() or name[0] == "." or set(name) & set("/\\\0"):
+            raise HomeroomError(f"{name!r} cannot name a room or a task. Use text that could name a folder.")
+    return {room: {task: [frame] for task, frame in tasks.items()} for room, tasks in source.items()}

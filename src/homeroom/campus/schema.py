@@ -12,6 +12,7 @@ class Number(Section):
     type: Literal["number", "boolean"] = "number"
     range: tuple[float, float] | None = None
     limits: tuple[float, float] | None = None  # a reading outside these raises an alert, whatever is normal
+    failed: tuple[float, ...] = ()  # codes that devices send for a failed reading; they are read as missing
 
 
 class Category(Section):

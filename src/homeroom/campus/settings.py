@@ -1,11 +1,14 @@
 """What `homeroom.toml` may say, and the defaults."""
 
+import codecs
 import datetime
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import polars as pl
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from homeroom.campus.names import key, suggestion
 from homeroom.errors import HomeroomError
 
 FILE_NAME = "homeroom.toml"
@@ -14,6 +17,44 @@ Kind = Literal["anomaly", "classification", "regression"]
 Method = Literal["p-admm", "admm", "fedavg", "fedavgm", "ditto", "tmc", "alone", "pooled"]
 Topology = Literal["star", "tree", "ring", "mesh"]
 ExpertName = Literal["network", "mixtures", "own", "context"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
+QuantityName = Literal["co2", "temperature", "humidity", "heart-rate", "none"]
+
+
+def _spelt(value: object) -> object:
+    """Let `classes = [0, 1]` stand for the text that a file holds."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    if not values or len(set(values)) < len(values) or not all(value.strip() for value in values):
+        raise ValueError("list each value once, and no empty one")
+    return values
+
+
+def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] >= bounds[1]:
+        raise ValueError("write it as [low, high], with low below high")
+    return bounds
+
+
+def _zone(name: str) -> str:
+    try:
+        pl.Series([0], dtype=pl.Datetime).dt.convert_time_zone(name or "?")
+    except pl.exceptions.PolarsError:
+        raise ValueError('name a time zone such as "Asia/Shanghai" or "Europe/London"') from None
+    return name
+
+
+def _codec(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError('name an encoding such as "utf-8", "gbk" or "cp1252"') from None
+
+
+Values = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], AfterValidator(_distinct)]
+Bounds = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
 class Section(BaseModel):
@@ -24,21 +65,61 @@ class Section(BaseModel):
 
 class ColumnSettings(Section):
     type: Literal["number", "boolean", "category"] | None = None
-    range: tuple[float, float] | None = None
-    categories: tuple[str, ...] | None = None
+    range: Bounds | None = None
+    categories: Values | None = None
+    limits: Bounds | None = None
+    failed: tuple[float, ...] | None = None
+    quantity: QuantityName | None = None
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def declared_type(self) -> str | None:
+        """The type that these settings state or imply."""
+        numeric = self.range or self.limits or self.failed or self.quantity not in (None, "none")
+        return self.type or ("category" if self.categories else "number" if numeric else None)
+
+    @model_validator(mode="after")
+    def _one_type(self) -> Self:
+        if self.categories and self.declared_type != "category":
+            raise ValueError('only a column of type "category" has `categories`; remove one of the two')
+        if self.declared_type == "category" and (self.range or self.limits or self.failed):
+            raise ValueError("a category has no `range`, `limits` or `failed`; remove them")
+        return self
 
 
 class TaskSettings(Section):
     kind: Kind = "anomaly"
     label: str | None = None
-    classes: tuple[str, ...] | None = None
+    classes: Values | None = None
     time: str | None = None
     person: str | None = None
     device: str | None = None
     group: str | None = None
-    groups: tuple[str, ...] | None = None
+    groups: Values | None = None
     ignore: tuple[str, ...] = ()
     columns: dict[str, ColumnSettings] = {}
+    pivot: bool = True
+    hold_minutes: Annotated[float, Field(ge=0, le=527_040)] = 60.0
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The declared column of each role."""
+        return {role: name for role in ("label", "time", "person", "device", "group") if (name := getattr(self, role))}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.classes and self.kind != "classification":
+            raise ValueError('`classes` are for classification; add kind = "classification", or remove them')
+        if self.classes and len(self.classes) < 2:
+            raise ValueError("list at least two `classes`")
+        if self.groups and not self.group:
+            raise ValueError("`groups` needs `group`, the column that holds them; add it")
+        # One column may be both person and device, as a wristband's serial is.
+        names = [key(name) for role, name in self.roles.items() if (role, name) != ("device", self.person)]
+        names += {key(name) for name in self.ignore}
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"column {twice[0]!r} has two roles, or a role and a place in `ignore`; keep one")
+        return self
 
 
 class PrivacySettings(Section):
@@ -66,8 +147,11 @@ class AlertSettings(Section):
 
 
 class Settings(Section):
-    timezone: str = "UTC"
-    date_order: Literal["day-first", "month-first"] | None = None
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: Annotated[str, AfterValidator(_codec)] | None = None
+    missing: tuple[Annotated[str, BeforeValidator(_spelt)], ...] = ()
     holidays: tuple[datetime.date, ...] = ()
     privacy: PrivacySettings = PrivacySettings()
     training: TrainingSettings = TrainingSettings()
@@ -76,8 +160,30 @@ class Settings(Section):
 
 
 def parse_settings(mapping: Mapping[str, Any], source: str) -> Settings:
+    """Validate settings that came from `source`, which messages name."""
     try:
         return Settings.model_validate(mapping)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise HomeroomError(f"{source}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+        problem = error.errors()[0]
+    path = [part for part in problem["loc"] if isinstance(part, str)]
+    name, said = ".".join(path), problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+    if problem["type"] == "extra_forbidden":
+        keys = list(_section(path[:-1]).model_fields)
+        mend = suggestion(path[-1], keys) or f" The settings here are {', '.join(keys)}."
+        raise HomeroomError(f"{source}: unknown setting `{name}`.{mend}")
+    if problem["type"] == "literal_error":
+        said += "." + suggestion(str(problem["input"]), said.split("'")[1::2])
+    elif problem["type"] == "tuple_type":
+        said = "it should be a list, in square brackets"
+    elif problem["type"] in ("model_type", "dict_type"):
+        said = f"it should be a table, under the heading [{name}]"
+    value = "" if isinstance(problem["input"], Mapping) else f" = {problem['input']!r}"
+    raise HomeroomError(f"{source}: `{name}`{value}: {said}{'' if said[-1] in '.?' else '.'}")
+
+
+def _section(path: list[str]) -> Any:
+    """The class of the table at this path of keys."""
+    section: Any = Settings
+    for part in path:
+        section = get_args(section)[1] if get_args(section) else section.model_fields[part].annotation
+    return section

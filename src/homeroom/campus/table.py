@@ -28,6 +28,7 @@ class Table:
     source: str  # where the rows came from, for messages
     frame: pl.DataFrame
     carried: pl.DataFrame
+    held: pl.DataFrame | None = None  # for long tables, by feature: True where a value repeats an earlier row's reading
 
     def __len__(self) -> int:
         return self.frame.height
@@ -38,10 +39,18 @@ class Table:
         names = [number.name for number in self.task.numbers]
         return self.frame.select(names).to_numpy(order="c") if names else np.empty((len(self), 0))
 
+    @property
+    def fresh(self) -> "Table":
+        """This table with each reading in one row only: held values, numbers and categories alike, are null."""
+        if self.held is None:
+            return self
+        once = [self.frame[held.name].set(held, None) for held in self.held.iter_columns()]
+        return replace(self, frame=self.frame.with_columns(once), held=None)
+
     @cached_property
     def fresh_numbers(self) -> np.ndarray:
-        """`numbers` with each reading in one row only: NaN where a long table's value was held from an earlier row."""
-        return self.numbers
+        """`numbers`, with NaN where a value was held."""
+        return self.fresh.numbers
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -50,7 +59,9 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions."""
-        return replace(self, frame=self.frame[rows], carried=self.carried[rows] if self.carried.width else self.carried)
+        carried = self.carried[rows] if self.carried.width else self.carried
+        held = None if self.held is None else self.held[rows]
+        return replace(self, frame=self.frame[rows], carried=carried, held=held)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,113 @@
+"""Long tables, which have a row for each reading, turned into a row for each moment."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from homeroom.campus.cells import as_text, identifier, person_id, translate
+from homeroom.campus.limits import check_shape
+from homeroom.campus.names import key, named_for
+from homeroom.campus.schema import Task
+from homeroom.campus.settings import TaskSettings
+from homeroom.campus.sheet import Sheet, by_key
+from homeroom.campus.times import read_times, time_columns
+from homeroom.errors import HomeroomError
+
+# The columns with the quantity's name and its value. Those names become public, so `name`, often a pupil's, is no pair.
+_PAIRS = [
+    ("entity_id", "state"),
+    ("_field", "_value"),
+    *((name, "value") for name in ("field", "metric", "variable", "quantity", "parameter", "measurement")),
+    *((name, value) for name in ("指标", "参数") for value in ("值", "数值")),
+]
+_NOT_TAGS = ("result", "table", "_start", "_stop", "row")
+
+
+def is_long(sheet: Sheet, declared: TaskSettings, task: Task | None) -> bool:
+    if not (declared.pivot and (pair := _pair(sheet))):
+        return False
+    if task and any(key(feature.name) == key(pair[1].name) for feature in (*task.numbers, *task.categories)):
+        return False  # it was trained as it stands
+    return bool(time_columns(sheet, declared.time, sheet.names))
+
+
+def _pair(sheet: Sheet) -> list[pl.Series]:
+    return next(([sheet.columns[n] for n in pair] for pair in _PAIRS if sheet.columns.keys() >= set(pair)), [])
+
+
+def _readings(sheet: Sheet, declared: TaskSettings, aliases: dict[str, str], kin: list[pl.Series]) -> pl.DataFrame:
+    """Columns `time`, `spelt`, `name`, `value` and `label`, and the sheet's other columns behind a `+`."""
+    name, value = _pair(sheet)
+    when = time_columns(sheet, declared.time, sheet.names)
+    label = sheet.get(declared.label or "label")
+    taken = [name, value, *when, label]
+    if key(name.name) == "_field" and (better := sheet.columns.get("entity_id", sheet.get("_measurement"))) is not None:
+        name = as_text(better).zip_with(as_text(name).eq_missing("value"), as_text(name))  # a field that names nothing
+    skipped = {*_NOT_TAGS, *map(key, declared.ignore), *(key(column.name) for column in taken if column is not None)}
+    people = {key(n) for n in (declared.person, *named_for("person", sheet.names)) if n}
+    tags = {
+        f"+{tag}": translate(column, person_id if tag in people else identifier)
+        for tag, column in sheet.columns.items()
+        if tag not in skipped
+    }
+    name = translate(name, lambda text: aliases.get(key(text), text.strip()) or None)
+    return pl.DataFrame(
+        {
+            "time": read_times(sheet, when, [name, *tags.values()], kin),
+            "spelt": as_text(when[0]) if len(when) == 1 else as_text(when[0]) + " " + as_text(when[1]),
+            "name": name,
+            "value": as_text(value).fill_null("-"),  # like `unavailable`, it ends the holding of the value before it
+            "label": as_text(value.clear(len(value)) if label is None else label),
+            **tags,
+        }
+    )
+
+
+def pivot(sheets: list[Sheet], declared: TaskSettings, aliases: dict[str, str], source: str) -> Sheet:
+    """One sheet from all of a room's long files, in order of time, each value held for up to `hold_minutes`."""
+    dates = [time_columns(sheet, declared.time, sheet.names)[0] for sheet in sheets]
+    given = pl.concat([_readings(sheet, declared, aliases, dates) for sheet in sheets], how="diagonal")
+    placed = given.drop_nulls(["time", "name"])
+    tags = [column[1:] for column in given.columns if column[0] == "+"]
+    roles = {*map(key, declared.roles.values()), *named_for("person", tags)}
+    # A tag that one quantity has several values of, such as a host, separates series. Others, such as a unit, do not.
+    varying = [tag for tag in tags if (placed.group_by("name").agg(n=pl.col(f"+{tag}").n_unique())["n"] > 1).any()]
+    if stray := [
+        tag for tag in varying if tag not in roles and placed[f"+{tag}"].n_unique() > max(100, len(placed) / 2)
+    ]:
+        raise HomeroomError(
+            f"{source} is a long table whose column {stray[0]!r} changes from row to row. "
+            "Add it to the task's `ignore`, or set pivot = false."
+        )
+    keys = [tag for tag in tags if tag in roles or tag in varying]
+    series = pl.concat_str([pl.lit(""), *(pl.col(f"+{tag}").fill_null("") for tag in keys)], separator="/")
+    readings = placed.with_columns(series=series.str.slice(1)).unique(["time", "series", "name"], keep="last")
+    rows = (
+        placed.with_columns(series=series.str.slice(1))
+        .group_by("time", "series")
+        .agg(pl.col("spelt", *(f"+{tag}" for tag in keys)).first(), pl.col("label").drop_nulls().last())
+        .sort("time", "series")
+    )
+    check_shape(source, len(rows), readings["name"].n_unique())
+    columns = [rows["spelt"].alias(dates[0].name), *(rows[f"+{tag}"].alias(tag) for tag in keys if tag in roles)]
+    if set(keys) - roles and not declared.device:
+        columns.append(rows["series"].alias("device"))
+    if rows["label"].null_count() < len(rows):
+        columns.append(rows["label"].alias(declared.label or "label"))
+    held = {}
+    for (name,), own in sorted(readings.partition_by("name", as_dict=True).items()):
+        last = rows.select("time", "series").join_asof(
+            own.select("time", "series", "value", since="time").sort("time"),
+            on="time",
+            by="series",
+            tolerance=timedelta(minutes=declared.hold_minutes),
+            check_sortedness=False,
+        )
+        columns.append(last["value"].alias(name))
+        held[key(name)] = (last["since"] < last["time"]).fill_null(False)
+    notes = [note for sheet in sheets for note in sheet.notes]
+    notes.append(f"a long table: {len(readings):,} readings became {len(rows):,} rows")
+    counts = {"without a time or a name": len(given) - len(placed), "repeated": len(placed) - len(readings)}
+    notes += [f"left out readings {why}: {count:,}" for why, count in counts.items() if count]
+    at = "at " + rows["spelt"]
+    return Sheet(source, by_key(columns, source), at, sheets[0].settings, notes, rows["time"], held)  # type: ignore[arg-type]
