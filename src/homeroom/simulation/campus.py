@@ -48,7 +48,7 @@ def simulate(
     for name, value, least, most in (
         ("rooms", rooms, 1, 10_000),
         ("days", days, 1, 10_000),
-        ("pupils", pupils, 2, 1_000),
+        ("pupils", pupils, 2, 500),
         ("test days", test_days, 1, 10_000),
         ("seed", seed, 0, 2**32 - 1),
     ):

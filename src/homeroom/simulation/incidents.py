@@ -19,7 +19,7 @@ def add_incidents(fleet: Fleet) -> tuple[Fleet, np.ndarray]:
     touched = np.zeros(fleet.times.shape, bool)
     rows = fleet.present.sum()
     turns = {kind: 0 for kind, fault in FAULTS.items() if fleet.task in fault.tasks}
-    for _ in range(ATTEMPTS):
+    for _ in range(ATTEMPTS + rows // 20):
         labelled = np.count_nonzero(incidents)
         if labelled >= ENOUGH * rows:
             break
