@@ -1,0 +1,7 @@
+"""Campuses made from public data sets in their original layouts, or from one table with a room column."""
+
+from homeroom.campus.importers.datasets import DATASETS, import_dataset
+from homeroom.campus.importers.room_column import import_table
+from homeroom.campus.importers.source import Imported
+
+__all__ = ["DATASETS", "Imported", "import_dataset", "import_table"]
