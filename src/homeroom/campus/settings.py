@@ -135,7 +135,10 @@ class TrainingSettings(Section):
     experts: Annotated[tuple[ExpertName, ...], Field(min_length=1)] = ("network", "mixtures", "own", "context")
     rounds: Annotated[int, Field(ge=1, le=10_000)] | None = None
     local_steps: Annotated[int, Field(ge=1, le=100)] | None = None
+    step_size: Annotated[float, Field(gt=0, le=10)] | None = None
+    penalty: Annotated[float, Field(gt=0, le=10)] | None = None
     fairness: Annotated[float, Field(ge=0, le=1)] = 0.2
+    filter_updates: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 
