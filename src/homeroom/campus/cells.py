@@ -20,7 +20,8 @@ AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
 # One unit for each quantity, so that dropping it cannot mix scales.
 _NUMBER = re.compile(r"([-+]?)([\d.,][\d.,' ]*?)(e[-+]?\d+)?(-?) ?(?:%|°c|ppm|bpm|hpa|dbm?|lux|lx)?", re.ASCII)
 _GROUPED = re.compile(r"([1-9]\d{0,2}([.,' ])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d*)?")
-_WHOLE = re.compile(r"[-+]?\d{1,40}(\.0*)?|\d\.\d{1,30}[eE]\+?\d\d?|[1-9]\d{0,2}(,\d{3})+", re.ASCII)
+_WHOLE = re.compile(r"[-+]?\d{1,40}(\.0*)?|\d\.\d{1,30}[eE]\+?\d\d?", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}((,\d{3})+|( \d{3})+|(\.\d{3}){2,})", re.ASCII)
 
 
 def clean(text: str) -> str:
@@ -49,7 +50,9 @@ def parse_number(text: str, decimal: str | None) -> float | None:
 def identifier(text: str) -> str | None:
     """One spelling for an id or a category, so that 17, 17.0 and " 017" are the same."""
     text = " ".join(clean(text).split())
-    if _WHOLE.fullmatch(text) and (number := Decimal(text.replace(",", ""))) == int(number):
+    if _THOUSANDS.fullmatch(text) and text.count(".") != 3:  # three points make a network address
+        return re.sub(r"\D", "", text)
+    if _WHOLE.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
     return None if text.lower() in BLANKS else text
 

@@ -19,7 +19,7 @@ def build_table(
     sheets: list[Sheet], task: Task, declared: TaskSettings, source: str, *, for_scoring: bool
 ) -> tuple[Table, list[str]]:
     """The table, and notes on what was left out."""
-    features = {key(feature.name) for feature in (*task.numbers, *task.categories)}
+    features = set(map(key, task.feature_names))
     taken = features | {key(name) for name in (task.label or "label", task.group, *declared.ignore) if name}
     free = [[column.name for found, column in sheet.columns.items() if found not in taken] for sheet in sheets]
     when = [time_columns(s, task.time, names) if task.time else [] for s, names in zip(sheets, free, strict=True)]
@@ -37,16 +37,16 @@ def build_table(
         if columns and sheet.times is None:
             series = [ids for ids in (roles[PERSON], roles[DEVICE]) if ids is not None]
             roles[TIME] = read_times(sheet, columns, series, dates)
-        frames.append(_frame(sheet, task, declared, roles, for_scoring))
+        frames.append(_frame(sheet, task, declared, roles))
         carried.append(_carried(sheet, task, names, [*columns, person, device]))
 
     notes = [f"{sheet.source}: {note}" if len(sheets) > 1 else note for sheet in sheets for note in sheet.notes]
     table = Table(task, source, _stack(frames, sheets), _stack(carried, sheets), _held(sheets, task))
     if for_scoring:
         return table, notes
-    if all(table.frame[feature.name].null_count() == len(table) for feature in (*task.numbers, *task.categories)):
-        names = listing(column.name for found, column in sheets[0].columns.items() if found in features)
-        raise HomeroomError(f"{source} has no readings: every cell of {names} is empty. Export it again, or remove it.")
+    if all(table.frame[name].null_count() == len(table) for name in task.feature_names):
+        blank = listing(task.feature_names)
+        raise HomeroomError(f"{source} has no readings: every cell of {blank} is empty. Export it again, or remove it.")
     if len(sheets) > 1 and task.time:
         rows = len(table)
         table = _without_repeats(table, [len(sheet) for sheet in sheets])
@@ -77,9 +77,7 @@ def _null(dtype: pl.DataType) -> pl.Series:
     return pl.Series([None], dtype=dtype)
 
 
-def _frame(
-    sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl.Series | None], for_scoring: bool
-) -> pl.DataFrame:
+def _frame(sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl.Series | None]) -> pl.DataFrame:
     codes = [code for text in sheet.settings.missing if (code := parse_number(text, ".")) is not None]
     columns = {number.name: _readings(sheet, task, number, codes) for number in task.numbers}
     columns |= {category.name: _categories(sheet, declared, category) for category in task.categories}
@@ -154,10 +152,9 @@ def _match(sheet: Sheet, column: pl.Series, values: tuple[str, ...]) -> pl.Serie
     def meaning(cell: str) -> str | None:
         if cell in values:
             return cell
-        plain = identifier(cell)
-        return loose.get(person_id(cell) or cell.strip()) or (
-            plain and plain.lower() not in sheet.missing and plain or None
-        )
+        if declared := loose.get(person_id(cell) or cell.strip()):
+            return declared
+        return None if clean(cell).lower() in sheet.missing else identifier(cell)
 
     return translate(column, meaning)
 
@@ -170,7 +167,7 @@ def _categories(sheet: Sheet, declared: TaskSettings, category: Category) -> pl.
     if category.values:
         if count := (~text.is_in(category.values)).sum():
             sheet.notes.append(f"values of {column.name!r} outside its `categories`: {count:,}")
-    elif present >= 10 and key(category.name) not in map(key, declared.columns):
+    elif present >= 10 and key(category.name) not in [key(n) for n, told in declared.columns.items() if told.type]:
         # A few cells may well be codes such as 3 among 3A and 3B; a whole file of numbers is another column.
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() == text.null_count():
@@ -238,7 +235,7 @@ def _stack(frames: list[pl.DataFrame], sheets: list[Sheet]) -> pl.DataFrame:
 def _held(sheets: list[Sheet], task: Task) -> pl.DataFrame | None:
     if not any(sheet.held for sheet in sheets):
         return None
-    names = [feature.name for feature in (*task.numbers, *task.categories)]
+    names = task.feature_names
     return pl.concat(
         pl.DataFrame({name: sheet.held.get(key(name), pl.repeat(False, len(sheet), eager=True)) for name in names})
         for sheet in sheets

@@ -113,7 +113,7 @@ def _task_lines(name: str, task: Task | None, sheets: list[Sheet], declared: Tas
         lines += [f'# kind = "{kind}"  # without this line, the task is to find anomalies', '# label = "label"']
     if 1 < len(labels) <= _FEW and not declared.classes and (task.classes or not (task.label or "kind" in own)):
         lines.append(f"# classes = {_value(labels)}  # from rows")
-    features = [feature.name for feature in (*task.numbers, *task.categories)]
+    features = task.feature_names
     group = task.group or next((column for column in features if key(column) in ("gender", "sex", "性别")), None)
     if group and not declared.groups and 0 < len(groups := _distinct(sheets, group)) <= _FEW:
         lines += [] if task.group else [f"# group = {_value(group)}  # to be fair between these groups"]
@@ -147,7 +147,7 @@ def _range(sheets: list[Sheet], name: str) -> list[float] | None:
     """Round bounds on most readings, so that no one's extreme value is offered for publication."""
     values = pl.concat(sheet.numbers(column).values for sheet in sheets if (column := sheet.get(name)) is not None)
     values = values.filter(values.abs() < 1e100)
-    low, high = (float(values.quantile(share) or 0) for share in (0.01, 0.99))  # type: ignore[arg-type]
+    low, high = (float(values.quantile(share) or 0) for share in (0.01, 0.99))
     if high - low < 1e-12 * max(1, abs(high)):
         return None
     step = 10.0 ** math.floor(math.log10(high - low))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import fastexcel
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ from homeroom.campus.sheet import Sheet, frame_sheet
 from homeroom.errors import HomeroomError
 
 SUFFIX = re.compile(r"\.((csv|tsv|txt)(\.gz)?|gz|parquet|xlsx)$", re.IGNORECASE)
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]  # held to a few, or GBK is taken for Big5
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # held to a few, or GBK may be taken for Big5
 _DAMAGE = (EOFError, ValueError, zlib.error, zipfile.BadZipFile, fastexcel.FastExcelError, NotImplementedError)
 
 
@@ -41,11 +41,11 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise _unreadable(path, error) from None
     data = b"".join(chunks)
     chunks.clear()
-    encodings = [encoding] if encoding else _ENCODINGS
-    best = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False).best()
-    if best is None:
-        raise HomeroomError(f"{path} is not text that can be decoded. Save it as UTF-8, or set `encoding`.")
-    text = str(best)
+    try:
+        encoding = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        raise HomeroomError(f"{path} is not text in a known encoding. Save it as UTF-8, or set `encoding`.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -66,7 +66,7 @@ def _unreadable(path: Path, error: BaseException) -> HomeroomError:
 
 
 def _parquet(path: Path, settings: Settings) -> Sheet:
-    from pyarrow.parquet import read_metadata  # slow to import, and only needed here
+    from pyarrow.parquet import read_metadata  # type: ignore[import-untyped]  # slow to import, so only here
 
     with path.open("rb") as file:
         about = read_metadata(file)
@@ -152,7 +152,8 @@ def _csv(path: Path, settings: Settings, keep_empty: bool) -> Sheet:
 
 def _separator(lines: list[str]) -> str:
     """The mark that splits the most lines into equally many cells. A comma loses a tie, as it may be a decimal mark."""
-    bare = [re.sub(r'"[^"]*"', "_", line) if '"' in line else line for line in lines if line.strip()]
+    unquoted = re.sub(r'(?<![^,;|\s])("[^"]*("|\Z))+', "_", "\n".join(lines))
+    bare = [line for line in unquoted.split("\n") if line.strip()]
     votes = {
         mark: max(Counter(filter(None, (line.count(mark) for line in bare))).values(), default=0) for mark in "\t;|,"
     }

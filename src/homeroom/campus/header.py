@@ -12,6 +12,7 @@ import polars as pl
 
 from homeroom.campus.cells import BLANKS, clean, parse_number
 from homeroom.campus.limits import LIMITS, check_size
+from homeroom.campus.names import usual_role
 from homeroom.campus.settings import Settings
 from homeroom.campus.sheet import Sheet, by_key
 from homeroom.campus.times import DATE
@@ -47,7 +48,7 @@ def find_header(head: Sequence[Sequence[str | None]], source: str) -> tuple[int,
         below = [row for other, row in rows.items() if other > at]
         numbers = [row.get(0, "") for row in below]
         # R writes no name for its row numbers, so that every name stands one column too far left.
-        shifted = at == 0 and used == list(range(len(cells) + 1)) and all(map(str.isdigit, numbers))
+        shifted = at == 0 and 0 in cells and used == list(range(len(cells) + 1)) and all(map(str.isdigit, numbers))
         if shifted and len(cells) > 1 and len(set(numbers)) == len(numbers):
             cells = {i + 1: name for i, name in cells.items()}
         if (wide and len(cells) == 1 and 0 in cells) or not cells.keys() >= set(used[1:]):
@@ -56,8 +57,11 @@ def find_header(head: Sequence[Sequence[str | None]], source: str) -> tuple[int,
             if len(cells) > 2 or at + 1 in rows:
                 break  # data, rather than a line such as "Exported, 2026-03-02" that ends a preamble
             continue
-        # A name that comes again in its column, but not in a whole header, is a category or a pupil.
-        if any(0 < sum(row.get(i) == name for i, name in cells.items()) < len(cells) / 2 + 0.5 for row in below):
+        # A name that comes again in its column is a category or a pupil, unless the row is plainly a header.
+        echoes = (sum(row.get(i) == name for i, name in cells.items()) for row in below)
+        if any(0 < echo <= len(cells) / 2 for echo in echoes) and not (
+            any(usual_role(name)[0] for name in cells.values()) or sum(map(_is_value, below[0].values())) > 1
+        ):
             break
         names = [cells.get(i, "") for i in range(max(cells) + 1)]
         check_size(source, "characters in one cell", max(map(len, names)))
@@ -113,12 +117,12 @@ def _data_rows(body: pl.DataFrame, names: list[str], kept: np.ndarray | None) ->
         repeats |= body.to_series(0).is_in(_ANNOTATIONS).fill_null(False).to_numpy()
     trim = np.zeros(body.height, bool)
     if len(filled) > 1:
-        top, bottom = ([clean(cell) for cell in body.row(int(at)) if cell] for at in filled[[0, -1]])
-        trim[filled[0]] = all(map(_UNIT.fullmatch, top)) and sum(len(cell) > 1 for cell in top) > 1
+        top = [clean(cell) for cell in body.row(int(filled[0])) if cell]
+        trim[filled[0]] = all(map(_UNIT.fullmatch, top)) and sum(cell == "-" or len(cell) > 1 for cell in top) > 1
         # A footer's word stands alone in its column, unlike a mark that is "average".
         word = next(cell for cell in body.row(int(filled[-1])) if cell and cell.strip())
         above = body.row(int(filled[-2]))[body.row(int(filled[-1])).index(word)]
-        trim[filled[-1]] = bool(bottom and _FOOTER.fullmatch(clean(word))) and (
+        trim[filled[-1]] = bool(_FOOTER.fullmatch(clean(word))) and (
             word == "```" or not above or any(map(str.isdigit, above))
         )
         if kept is not None:

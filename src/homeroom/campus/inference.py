@@ -33,22 +33,20 @@ def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) ->
     told = {key(column): settings for column, settings in given.columns.items()}
     taken = {*map(key, [*roles.values(), *given.ignore]), "label"}
     typed = {found for found, settings in told.items() if settings.declared_type}
-    # In a pivoted table, a quantity's name says nothing of a role.
-    typed |= {found for sheet in sheets for found in sheet.held if not usual_role(spelt.get(found, ""))[0]}
     free = [column for found, column in spelt.items() if found not in taken | typed]
     dated = [column for column in free if any(_dated(cells) for _, cells in columns[key(column)][:3])]
     when = [time_columns(sheet, given.time, free) for sheet in sheets]
     found_roles = {
         "time": [pair[0].name for pair in when if pair] + [n for n in dated if not re.search("birth|dob|生", key(n))],
         "person": named_for("person", free),
-        "device": named_for("device", free),
+        "device": [sheet.series for sheet in sheets if sheet.series] + named_for("device", free),
     }
     if declared is None and "label" in columns and all(_binary(s.numbers(c)) for s, c in columns["label"]):
         found_roles["label"] = [spelt["label"]]
     recognised = {role: spelt[key(names[0])] for role, names in found_roles.items() if names and role not in roles}
     roles = {role: spelt[key(column)] for role, column in roles.items()} | recognised
     taken |= set(map(key, roles.values()))
-    clocks = {key(column.name) for pair in when for column in pair}
+    clocks = {key(column.name) for pair in when for column in pair} | {key(sheet.series or "") for sheet in sheets}
     ids = [n for n in free if key(n) not in taken and (usual_role(n)[0] or n in dated or key(n) in clocks)]
     taken |= set(map(key, ids))
 
@@ -64,6 +62,8 @@ def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) ->
         )
     notes = [f"took column {column!r} as the {role}" for role, column in recognised.items()]
     notes += [f"ids and times that are not learnt from: {listing(ids)}"] if ids else []
+    if texts := [f.name for f in features if isinstance(f, Category) and key(f.name) not in typed]:
+        notes.append(f"columns of text, read as categories: {listing(texts)}")
     if "label" in columns and key(roles.get("label", "")) != "label" and "label" not in map(key, given.ignore):
         notes.append(f"column {spelt['label']!r} is not used; to learn it, set the task's `kind` and `label`")
     task = Task(
@@ -123,7 +123,7 @@ def _feature(name: str, declared: ColumnSettings, cells: Cells) -> Number | Cate
         if (any(words) or any(column.dtype == pl.Boolean for _, column in cells)) and all(map(_binary, read)):
             kind = "boolean"
         # If one file has only numbers, words in another are a mistake to report, not a reason to hash every number.
-        elif sum(words) > sum(counts) and not any(n and not w for n, w in zip(counts, words, strict=True)):
+        elif sum(words) >= max(1, sum(counts)) and not any(n and not w for n, w in zip(counts, words, strict=True)):
             kind = "category"
     if kind == "category":
         return Category(name=name, values=declared.categories)

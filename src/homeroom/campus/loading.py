@@ -136,7 +136,7 @@ def read_sheets(
     if not any(long):
         return sheets
     pivoted = pivot(
-        [s for s, chosen in zip(sheets, long, strict=True) if chosen], declared, aliases, _source(parts, name)
+        [s for s, chosen in zip(sheets, long, strict=True) if chosen], declared, task, aliases, _source(parts, name)
     )
     return [pivoted, *(sheet for sheet, chosen in zip(sheets, long, strict=True) if not chosen)]
 

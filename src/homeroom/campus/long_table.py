@@ -1,6 +1,7 @@
 """Long tables, which have a row for each reading, turned into a row for each moment."""
 
 from datetime import timedelta
+from typing import Any
 
 import polars as pl
 
@@ -26,7 +27,7 @@ _NOT_TAGS = ("result", "table", "_start", "_stop", "row")
 def is_long(sheet: Sheet, declared: TaskSettings, task: Task | None) -> bool:
     if not (declared.pivot and (pair := _pair(sheet))):
         return False
-    if task and any(key(feature.name) == key(pair[1].name) for feature in (*task.numbers, *task.categories)):
+    if task and key(pair[1].name) in map(key, task.feature_names):
         return False  # it was trained as it stands
     return bool(time_columns(sheet, declared.time, sheet.names))
 
@@ -63,35 +64,35 @@ def _readings(sheet: Sheet, declared: TaskSettings, aliases: dict[str, str], kin
     )
 
 
-def pivot(sheets: list[Sheet], declared: TaskSettings, aliases: dict[str, str], source: str) -> Sheet:
+def pivot(
+    sheets: list[Sheet], declared: TaskSettings, task: Task | None, aliases: dict[str, str], source: str
+) -> Sheet:
     """One sheet from all of a room's long files, in order of time, each value held for up to `hold_minutes`."""
     dates = [time_columns(sheet, declared.time, sheet.names)[0] for sheet in sheets]
     given = pl.concat([_readings(sheet, declared, aliases, dates) for sheet in sheets], how="diagonal")
     placed = given.drop_nulls(["time", "name"])
     tags = [column[1:] for column in given.columns if column[0] == "+"]
-    roles = {*map(key, declared.roles.values()), *named_for("person", tags)}
-    # A tag that one quantity has several values of, such as a host, separates series. Others, such as a unit, do not.
-    varying = [tag for tag in tags if (placed.group_by("name").agg(n=pl.col(f"+{tag}").n_unique())["n"] > 1).any()]
-    if stray := [
-        tag for tag in varying if tag not in roles and placed[f"+{tag}"].n_unique() > max(100, len(placed) / 2)
-    ]:
-        raise HomeroomError(
-            f"{source} is a long table whose column {stray[0]!r} changes from row to row. "
-            "Add it to the task's `ignore`, or set pivot = false."
-        )
-    keys = [tag for tag in tags if tag in roles or tag in varying]
-    series = pl.concat_str([pl.lit(""), *(pl.col(f"+{tag}").fill_null("") for tag in keys)], separator="/")
-    readings = placed.with_columns(series=series.str.slice(1)).unique(["time", "series", "name"], keep="last")
-    rows = (
-        placed.with_columns(series=series.str.slice(1))
-        .group_by("time", "series")
-        .agg(pl.col("spelt", *(f"+{tag}" for tag in keys)).first(), pl.col("label").drop_nulls().last())
-        .sort("time", "series")
-    )
+    roles = {*(key(name) for name in (declared.person, declared.group) if name), *named_for("person", tags)} & {*tags}
+    device = task.device if task else declared.device
+    apart = [tag for tag in map(key, (device or "").split("/")) if tag in tags]
+    # A tag with several values for one quantity, such as a host, separates series. Others, such as a unit, do not.
+    for tag in sorted({*tags} - roles - {*apart}):
+        if (placed.group_by("name").agg(n=pl.col(f"+{tag}").n_unique())["n"] > 1).any():
+            if placed[f"+{tag}"].n_unique() > max(100, len(placed) / 2):
+                raise HomeroomError(
+                    f"{source} is a long table whose column {tag!r} changes from row to row. "
+                    "Add it to the task's `ignore`, or set pivot = false."
+                )
+            apart.append(tag)
+    placed = placed.with_columns(series=_joined([*apart, *sorted(roles)]), device=_joined(apart))
+    readings = placed.unique(["time", "series", "name"], keep="last")
+    same = pl.col("spelt", "device", *(f"+{tag}" for tag in roles)).first()
+    rows = placed.group_by("time", "series").agg(same, pl.col("label").drop_nulls().last()).sort("time", "series")
     check_shape(source, len(rows), readings["name"].n_unique())
-    columns = [rows["spelt"].alias(dates[0].name), *(rows[f"+{tag}"].alias(tag) for tag in keys if tag in roles)]
-    if set(keys) - roles and not declared.device:
-        columns.append(rows["series"].alias("device"))
+    columns = [rows["spelt"].alias(dates[0].name), *(rows[f"+{tag}"].alias(tag) for tag in sorted(roles))]
+    series = (device or "/".join(apart)) if apart else None
+    if series and key(series) not in roles:
+        columns.append(rows["device"].alias(series))
     if rows["label"].null_count() < len(rows):
         columns.append(rows["label"].alias(declared.label or "label"))
     held = {}
@@ -106,8 +107,14 @@ def pivot(sheets: list[Sheet], declared: TaskSettings, aliases: dict[str, str], 
         columns.append(last["value"].alias(name))
         held[key(name)] = (last["since"] < last["time"]).fill_null(False)
     notes = [note for sheet in sheets for note in sheet.notes]
-    notes.append(f"a long table: {len(readings):,} readings became {len(rows):,} rows")
+    notes.append(
+        f"a long table: {len(readings):,} readings became {len(rows):,} rows; the quantities' names are public"
+    )
     counts = {"without a time or a name": len(given) - len(placed), "repeated": len(placed) - len(readings)}
     notes += [f"left out readings {why}: {count:,}" for why, count in counts.items() if count]
-    at = "at " + rows["spelt"]
-    return Sheet(source, by_key(columns, source), at, sheets[0].settings, notes, rows["time"], held)  # type: ignore[arg-type]
+    at: Any = "at " + rows["spelt"]
+    return Sheet(source, by_key(columns, source), at, sheets[0].settings, notes, rows["time"], series, held)
+
+
+def _joined(tags: list[str]) -> pl.Expr:
+    return pl.concat_str((pl.col(f"+{tag}").fill_null("") for tag in tags), separator="/") if tags else pl.lit("")

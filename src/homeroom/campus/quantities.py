@@ -51,4 +51,4 @@ def describe(name: str, declared: ColumnSettings, columns: list[pl.Series]) -> N
     if quantity is None:
         return Number(name=name, **given)
     defaults = {"range": quantity.range if unit_known else None, "limits": quantity.limits, "failed": quantity.failed}
-    return Number(name=name, **(defaults | given))
+    return Number.model_validate({"name": name} | defaults | given)

@@ -39,6 +39,10 @@ class Task(Section):
     groups: tuple[str, ...] = ()
     ids: tuple[str, ...] = ()  # other identifying columns: carried to scored files, never features
 
+    @property
+    def feature_names(self) -> list[str]:
+        return [number.name for number in self.numbers] + [category.name for category in self.categories]
+
 
 class Schema(Section):
     tasks: dict[str, Task]

@@ -1,6 +1,5 @@
 """What `homeroom.toml` may say, and the defaults."""
 
-import codecs
 import datetime
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
@@ -48,9 +47,10 @@ def _zone(name: str) -> str:
 
 def _codec(name: str) -> str:
     try:
-        return codecs.lookup(name).name
-    except LookupError:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
         raise ValueError('name an encoding such as "utf-8", "gbk" or "cp1252"') from None
+    return name
 
 
 Values = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], AfterValidator(_distinct)]

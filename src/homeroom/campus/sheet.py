@@ -36,7 +36,8 @@ class Sheet:
     rows: Sequence[Any]  # what messages call each row: its number in the file
     settings: Settings
     notes: list[str] = field(default_factory=list)
-    times: pl.Series | None = None  # of a pivoted table, as is `held`
+    times: pl.Series | None = None  # this and the next two are for pivoted tables
+    series: str | None = None  # the column that separates interleaved series
     held: dict[str, pl.Series] = field(default_factory=dict)
     _numbers: dict[str, Numbers] = field(default_factory=dict)
 

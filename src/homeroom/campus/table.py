@@ -41,7 +41,7 @@ class Table:
 
     @property
     def fresh(self) -> "Table":
-        """This table with each reading in one row only: held values, numbers and categories alike, are null."""
+        """This table with each reading in one row only: held values, also of categories, are null."""
         if self.held is None:
             return self
         once = [self.frame[held.name].set(held, None) for held in self.held.iter_columns()]
@@ -66,7 +66,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that was left out or looks wrong, for the summary. It may hold exact counts, so it stays in its room."""
+    """What was left out or looks wrong, for the summary. It may hold exact counts, so it stays in its room."""
 
     room: str | None
     task: str | None

@@ -25,7 +25,7 @@ _RESPELT = {  # what the format directives cannot read
     r"^0(\d\d[-/])": "20${1}",
     r"\s*(UTC|GMT)$": "Z",
     r"(UTC|GMT)([-+])": "${2}",
-    r"([ Z\d][-+])(\d)(:\d\d)?$": "${1}0${2}${3}",
+    r"(:\d\d ?[-+])(\d)(:\d\d)?$": "${1}0${2}${3}",
     r"(\d)(st|nd|rd|th)\b": "${1}",
     r"(:\d\d),(\d)": "${1}.${2}",
     r"(\d+)[时点](\d+)分(\d+)秒": "${1}:${2}:${3}",
@@ -48,8 +48,8 @@ def has_dates(column: pl.Series, *, numeric: bool = False) -> bool:
         return True
     if column.dtype != pl.String and not numeric:
         return False
-    if not numeric and (first := column[0] if len(column) else None) and first[-1].isdigit() and first.count(".") == 1:
-        return bool(DATE.match(first))  # spares a column of fractions the sample
+    if not numeric and len(column) and re.fullmatch(r"-?\d*\.?\d+", column[0] or ""):
+        return False  # spares a column of numbers the sample
     cells = _sample(column)
     dates = sum(bool(DATE.match(cell)) and not cell.startswith("1899") for cell in cells)
     if numeric:
@@ -65,7 +65,7 @@ def time_columns(sheet: Sheet, name: str | None, free: Sequence[str]) -> list[pl
         return named[:1] if sheet.get(name) is not None else []
     clocks = [column for n in (name, *free) if n and key(n) in _CLOCK_NAMES and (column := sheet.get(n)) is not None]
     for clock in clocks:
-        if clock is date or has_dates(clock) and not _sample(clock)[0].startswith("1899"):
+        if clock is date or has_dates(clock):
             continue
         whole_days = not as_text(date).str.contains(r"[1-9]\d?:\d\d|:0?[1-9]|\d{9}|^\d+\.\d*[1-9]\d*$").any()
         if whole_days and any(_time_of_day(cell) is not None for cell in _sample(clock)):
@@ -118,7 +118,7 @@ def _parse(sheet: Sheet, column: pl.Series, kin: Sequence[pl.Series]) -> list[pl
     """One series for each spelling in the column, null in the rows that are spelt another way."""
     text, parts, order, respelt = as_text(column), [], None, False
     while text.null_count() < len(text):
-        cell, part = text.drop_nulls()[0], None
+        cell = text.drop_nulls()[0]
         if re.fullmatch(r"[-+.\deE]+", cell) and parse_number(cell, ".") is not None:
             found = _from_numbers(text.cast(pl.Float64, strict=False), text)
         else:
@@ -138,8 +138,7 @@ def _parse(sheet: Sheet, column: pl.Series, kin: Sequence[pl.Series]) -> list[pl
                 sheet.refuse(column, text.is_not_null(), "is not a time. Write it like 2026-03-02 14:30, or empty it.")
             text, respelt = text.set(~_present(sheet, text), None).str.normalize("NFKC").str.strip_chars(), True
             for pattern, replacement in _RESPELT.items():
-                if text.str.contains(":|[时点]|^0|[a-z]").any():
-                    text = text.str.replace(pattern, replacement)
+                text = text.str.replace(pattern, replacement)
     return parts
 
 
@@ -174,7 +173,7 @@ def _format(cell: str, order: str | None) -> str | None:
         fields = year + "md"
     else:
         fields = {"day-first": "dm" + year, "month-first": "md" + year}.get(order or "", "")
-    if len(runs) != len(fields) or re.search("[A-SU-Za-z]", re.sub(r"%[.#]?\w", "", form)):
+    if len(runs) != len(fields) or re.search("[A-SU-Za-z午]", re.sub(r"%[.#]?\w", "", form)):
         return None  # a zone such as CST names several, and must not be ignored
     directives = iter(fields)
     return re.sub(r"\d+", lambda _: "%" + next(directives), form) if runs or "%d" in form else None
@@ -213,7 +212,7 @@ def _time_of_day(cell: str) -> timedelta | None:
 
 
 def _localise(sheet: Sheet, naive: pl.Series, series: list[pl.Series]) -> pl.Series:
-    """Wall-clock times as moments. In the hour that comes twice, the order of each series' rows tells which is meant."""
+    """Wall-clock times as moments. In the hour that comes twice, each series' order of rows tells which is meant."""
     zone = sheet.settings.timezone
     sure = naive.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
     if sure.null_count() == naive.null_count():
