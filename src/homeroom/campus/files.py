@@ -24,7 +24,7 @@ from homeroom.campus.sheet import Sheet, frame_sheet
 from homeroom.errors import HomeroomError
 
 SUFFIX = re.compile(r"\.((csv|tsv|txt)(\.gz)?|gz|parquet|xlsx)$", re.IGNORECASE)
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # held to a few, or GBK may be taken for Big5
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # held to a few, or GBK passes for Big5
 _DAMAGE = (EOFError, ValueError, zlib.error, zipfile.BadZipFile, fastexcel.FastExcelError, NotImplementedError)
 
 

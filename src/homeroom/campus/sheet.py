@@ -136,7 +136,7 @@ def _pandas_columns(frame: Any) -> list[pl.Series]:
         frame = frame.reset_index()
     # A column of objects may mix text and numbers, as a file's may.
     return [
-        pl.Series(str(name), column.astype("string") if column.dtype == object else column)
+        pl.Series(str(name), column.astype("string") if column.dtype in (object, complex) else column)
         for name, column in frame.items()
     ]
 
