@@ -1,0 +1,145 @@
+"""Build the campuses on which defaults are chosen, so that no test label ever chooses one.
+
+    python benchmarks/development.py CAMPUSES OUT
+
+They are cut from the `train` folders of the four real campuses in CAMPUSES and from the data that scikit-learn ships,
+and have the same layout.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import scale
+
+rng = np.random.default_rng(0)
+
+
+def read(campus, task):
+    return {path.parent.name: pd.read_csv(path) for path in sorted(campus.glob(f"train/*/{task}.csv"))}
+
+
+def pooled(campus, task):
+    return pd.concat(read(campus, task).values(), ignore_index=True)
+
+
+def write(out, part, room, task, frame):
+    (out / part / room).mkdir(parents=True, exist_ok=True)
+    frame.to_csv(out / part / room / f"{task}.csv", index=False)
+
+
+def bundled(loader):
+    data = loader()
+    return pd.DataFrame(data.data).add_prefix("x").assign(label=data.target)
+
+
+def skewed(frame, rooms):
+    """Deal rows into rooms that each favour a few clusters."""
+    clusters = KMeans(8, random_state=0).fit_predict(scale(frame.fillna(frame.median())))
+    odds = rng.dirichlet(np.full(rooms, 0.7), 8)
+    dealt = np.array([rng.choice(rooms, p=odds[cluster]) for cluster in clusters])
+    return [frame[dealt == room].sample(frac=1, random_state=0) for room in range(rooms)]
+
+
+def unseen_people(source, out, held):
+    """Two rooms' people become every other room's test. Sensors and pupils are split within each room."""
+    for task in ("phone", "watch", "band", "iot", "tablet"):
+        rooms = read(source, task)
+        if task in ("iot", "tablet"):
+            for room, frame in rooms.items():
+                frame = frame[::-1] if held % 2 else frame
+                write(out, "train", room, task, frame[: len(frame) * 3 // 4])
+                write(out, "test", room, task, frame[len(frame) * 3 // 4 :])
+            continue
+        names = list(rooms)
+        strangers = pd.concat([rooms.pop(names[held]), rooms.pop(names[held + 4])])
+        for room, frame in rooms.items():
+            write(out, "train", room, task, frame)
+            write(out, "test", room, task, strangers)
+    (out / "train/homeroom.toml").write_text((source / "train/homeroom.toml").read_text())
+
+
+def labelled_sets(campuses):
+    """Tables with a 0/1 label: real incidents, or one class taken to be the odd one."""
+    devices, incidents = campuses / "devices", campuses / "incidents"
+    sets = {task: pooled(incidents, task) for task in ("link", "mammography", "satellite", "wilt")}
+    for task, frame, odd in [
+        ("phone", pooled(devices, "phone"), ["Downstairs"]),
+        ("watch", pooled(devices, "watch"), ["Running 7 METs"]),
+        ("digits", bundled(datasets.load_digits), [8]),
+        ("cancer", bundled(datasets.load_breast_cancer), [0]),
+    ]:
+        sets[task] = frame.assign(label=frame.label.isin(odd).astype(int))
+    for task in ("pendigits", "magic", "cardio", "annthyroid"):
+        frame = pooled(campuses / "tabular", task)
+        clusters = KMeans(12, random_state=0).fit_predict(scale(frame))
+        odd = np.argmin(np.abs(np.bincount(clusters) - 0.05 * len(frame)))
+        sets[task] = frame.assign(label=(clusters == odd).astype(int))
+    for task in ("letter", "fault"):
+        frame = pooled(campuses / "tabular", task)
+        spliced = frame.sample(80, random_state=0).reset_index(drop=True)
+        spliced = spliced.mask(rng.random(spliced.shape) < 0.25, frame.sample(80, random_state=1).to_numpy())
+        sets[task] = pd.concat([frame.assign(label=0), spliced.assign(label=1)], ignore_index=True)
+    return sets
+
+
+def anomalies(sets, out, rooms, known):
+    """Skewed rooms, each of which knows at most `known` incidents. The other incidents are every room's test."""
+    settings = ""
+    for task, frame in sets.items():
+        odd = frame[frame.label == 1].sample(frac=1, random_state=0)
+        each = min(known, len(odd) * 2 // 3 // rooms)
+        unknown = odd[each * rooms :][:60]
+        for index, normal in enumerate(skewed(frame[frame.label == 0].drop(columns="label"), rooms)):
+            cut = len(normal) * 7 // 10
+            train = normal[:cut]
+            if known:
+                train = pd.concat([train.assign(label=0), odd[index * each : (index + 1) * each]])
+            if cut >= 15:
+                write(out, "train", f"room-{index}", task, train)
+                write(out, "test", f"room-{index}", task, pd.concat([normal[cut:].assign(label=0), unknown]))
+        settings += f"[tasks.{task}]\n" + ('label = "label"\n' if known else "")
+    (out / "train/homeroom.toml").write_text(settings)
+
+
+def faulty_series(source, out):
+    """The last third of each history, with spikes, shifts and ramps added to the load or to a few columns."""
+    for room, frame in read(source, "server").items():
+        cut = len(frame) * 2 // 3
+        test = frame[cut:].reset_index(drop=True).assign(label=0)
+        columns = [column for column in frame.columns[1:] if frame[column].nunique() > 9]
+        for start in rng.choice(np.arange(20, len(test) - 80, 100), 9, replace=False):
+            length = int(np.exp(rng.uniform(np.log(3), np.log(60))))
+            rows = slice(start, start + length - 1)
+            shape = [np.ones(length), np.linspace(0.3, 1.3, length), rng.uniform(0.2, 1.5, length)][rng.integers(3)]
+            if rng.random() < 0.5:
+                # Load falls or surges: every column that follows it moves together.
+                load = [column for column in columns if frame[column].autocorr(288) > 0.5]
+                floor, size = frame[load].min(), rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.6)
+                test.loc[rows, load] = (floor + (test.loc[rows, load] - floor) * (1 + size * shape[:, None])).round(2)
+                test.loc[rows, "label"] = 1
+                continue
+            for column in rng.choice(columns, rng.integers(1, 4), replace=False):
+                size = rng.choice([-1, 1, 1]) * rng.uniform(1, 4) * frame[column].std()
+                test.loc[rows, column] = (test.loc[rows, column] + size * shape).clip(lower=0).round(2)
+            test.loc[rows, "label"] = 1
+        write(out, "train", room, "server", frame[:cut])
+        write(out, "test", room, "server", test)
+    (out / "train/homeroom.toml").write_text((source / "train/homeroom.toml").read_text())
+
+
+def main(campuses, out):
+    for held in range(3):
+        unseen_people(campuses / "devices", out / f"devices-{held}", held)
+    sets = labelled_sets(campuses)
+    anomalies(sets, out / "tabular", rooms=10, known=0)
+    real = ("link", "mammography", "satellite", "wilt", "phone", "watch", "digits")
+    anomalies({task: sets[task] for task in real}, out / "incidents", rooms=8, known=6)
+    faulty_series(campuses / "servers", out / "servers")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,65 @@
+"""The methods that ADMM is compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps
+
+
+@dataclass(frozen=True)
+class FedAvg:
+    """Average the rooms' updates. With `momentum` this is FedAvgM.
+
+    With `filtering`, an update that points against the last common one is left out, unless all do.
+    """
+
+    steps: LocalSteps
+    momentum: float = 0.0
+    filtering: bool = False
+
+    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
+        updates = self.steps.descend(self.steps.spread(state.z), gradients, lambda _: 0.0) - state.z
+        if self.filtering and (agreeing := np.sum(updates * state.u, axis=1) > 0).any():
+            updates = updates[agreeing]
+        u = self.momentum * state.u + updates.mean(axis=0)
+        return Iterate(state.z + u, u=u, rounds=state.rounds + 1)
+
+
+@dataclass(frozen=True)
+class MeanFedAvg:
+    """`FedAvg` with one local step, which needs only the sum of gradients."""
+
+    step: CommonStep
+
+    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
+        gradient = gradients.mean(state.z)
+        u = self.step.momentum * state.u + (1 - self.step.momentum) * gradient
+        return self.step.take(state, gradient, u, u)
+
+
+@dataclass(frozen=True)
+class Coupled:
+    """TMC: each room keeps its own model, and all minimise Σ f_j(x_j) + (pull / 2) Σ ‖x_j − mean x‖²."""
+
+    steps: LocalSteps
+    pull: float
+
+    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
+        x = self.steps.descend(self.steps.resume(state), gradients, lambda x: self.pull * (x - state.z))
+        return Iterate(x.mean(axis=0), x, rounds=state.rounds + 1)
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """Ditto's personal objective: the gradients of f plus (pull / 2) ‖x − anchor‖²."""
+
+    gradients: Gradients
+    anchor: np.ndarray
+    pull: float
+
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        return self.gradients.mean(z) + self.pull * (z - self.anchor)
+
+    def each(self, x: np.ndarray) -> np.ndarray:
+        return self.gradients.each(x) + self.pull * (x - self.anchor)

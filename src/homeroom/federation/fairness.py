@@ -1,0 +1,38 @@
+"""The weights α, p and F: one dual ascent over tasks, rooms and groups."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+MEMORY = 0.5  # τ
+SHARPNESS = {"tasks": 1.0, "rooms": 1.0, "groups": 4.0}  # γ; F stands for a maximum, so its ascent is steeper
+MOST_EXCESS = 0.5
+_USUAL_EXCESS = 0.2  # the spread of true excesses, against which noise is weighed
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A distribution `shares · ratios` over cells: tasks, or one task's rooms or groups."""
+
+    shares: np.ndarray  # q
+    ratios: np.ndarray  # weight over share
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the last released, relative to a constant's
+
+
+def even(cells: int) -> Weights:
+    return Weights(np.full(cells, 1 / cells), np.ones(cells))
+
+
+def ascend(weights: Weights, shares: np.ndarray, losses: np.ndarray, noise: np.ndarray, sharpness: float) -> Weights:
+    """Formula (19). `noise` is each loss's standard deviation, by which its excess is shrunk."""
+    shares = shares / shares.sum()
+    mean = max(shares @ losses, 0.05)
+    trust = _USUAL_EXCESS**2 / (_USUAL_EXCESS**2 + (noise / mean) ** 2)
+    excess = np.clip(trust * (losses - shares @ losses) / mean, -MOST_EXCESS, MOST_EXCESS)
+    ratios = weights.ratios ** (1 - MEMORY) * np.exp(MEMORY * sharpness * excess)
+    return Weights(shares, ratios / (shares @ ratios), losses)
+
+
+def row_weights(rooms: Weights, groups: Weights, fairness: float) -> np.ndarray:
+    """(rooms, groups + 1), with a mean of about 1 over rows. The last is for rows of no known group."""
+    return np.outer(rooms.ratios, 1 - fairness + fairness * np.r_[groups.ratios, 1])

@@ -1,0 +1,55 @@
+"""The network as one vector, and its gradients as the solvers want them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from homeroom.federation.public import Public
+from homeroom.federation.releases import TRUNK, key
+from homeroom.federation.transport import Transport
+from homeroom.models import gradient
+from homeroom.models.network import Layers
+from homeroom.models.sums import Sums
+
+
+class Objective:
+    """Formula (4) at the public weights. With `fixed_trunk`, the vector holds only the tasks' own layers."""
+
+    def __init__(self, public: Public, transport: Transport, *, fixed_trunk: bool = False) -> None:
+        self._public = public
+        self._transport = transport
+        self._layers = {
+            key(task, name): layer
+            for task, model in public.models.items()
+            for name, layer in zip(Layers._fields, model.layers or (), strict=True)
+        }
+        self._free = [name for name in self._layers if not (fixed_trunk and name == TRUNK)]
+        self._draws = 0
+
+    def vector(self) -> np.ndarray:
+        return np.concatenate([self._layers[name].ravel() for name in self._free])
+
+    def at(self, vector: np.ndarray) -> Public:
+        """The public state with this vector as its network."""
+        ends = np.cumsum([self._layers[name].size for name in self._free])
+        parts = zip(self._free, np.split(vector.astype(np.float32, copy=False), ends[:-1]), strict=True)
+        layers = self._layers | {name: part.reshape(self._layers[name].shape) for name, part in parts}
+        models = {
+            task: model.with_layers(Layers(*(layers[key(task, name)] for name in Layers._fields)))
+            for task, model in self._public.models.items()
+        }
+        return replace(self._public, models=models, draw=self._public.draw + self._draws)
+
+    def mean(self, z: np.ndarray) -> np.ndarray:
+        self._draws += 1
+        return self._gradient(self._transport.summed("gradient", self.at(z)))
+
+    def each(self, x: np.ndarray) -> np.ndarray:
+        self._draws += 1
+        sums = self._transport.apart("gradient", [self.at(vector) for vector in x])
+        return len(x) * np.array([self._gradient(part) for part in sums])
+
+    def _gradient(self, sums: Sums) -> np.ndarray:
+        scales = self._public.gradient_scales()
+        scales = {key(task, name): scale for task, scale in scales.items() for name in Layers._fields} | {TRUNK: max(scales.values())}
+        return np.concatenate([gradient.SCALE * scales[name] * sums[name].ravel() for name in self._free], dtype=np.float32)

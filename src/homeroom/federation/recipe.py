@@ -1,0 +1,129 @@
+"""From the settings to the exact sequence of releases, their budgets and the solver."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from homeroom.campus.schema import Task
+from homeroom.campus.settings import PrivacySettings, TrainingSettings
+from homeroom.errors import HomeroomError
+from homeroom.federation import graphs
+from homeroom.federation.admm import GraphAdmm, MeanAdmm, StarAdmm
+from homeroom.federation.baselines import Coupled, FedAvg, MeanFedAvg
+from homeroom.federation.solver import CommonStep, LocalSteps, Solver
+from homeroom.models import bins, network
+from homeroom.models.task_model import has_mixtures
+from homeroom.privacy.plan import Plan, make_plan
+
+# The shares of the budget that each kind of task would choose. A campus gets their mean over its tasks.
+_SHARES = {
+    "unlabelled": {"bins": 0.24, "whole": 0.24, "regimes": 0.07, "mixtures": 0.32, "gradient": 0.10},
+    "incidents": {"bins": 0.15, "whole": 0.12, "regimes": 0.04, "mixtures": 0.12, "gradient": 0.54},
+    "labelled": {"bins": 0.14, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.82},
+}
+_LOSS_SHARES = {"group-losses": 0.01, "room-losses": 0.02}
+_LOSS_RELEASES = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    training: TrainingSettings
+    privacy: PrivacySettings | None
+
+    def __post_init__(self) -> None:
+        method, topology = self.training.method, self.training.topology
+        if topology != "star" and method not in ("p-admm", "admm"):
+            raise HomeroomError(f"The {topology} topology works with p-admm and admm, not {method}. Use the star.")
+        if method == "pooled" and self.privacy:
+            raise HomeroomError("The pooled method gathers every room's rows, so it cannot be private. Add --no-privacy.")
+        if self.training.filter_updates and method != "ditto":
+            raise HomeroomError(f"training.filter_updates works with ditto, not {method}. Remove it.")
+
+    @property
+    def local_steps(self) -> int:
+        return self.training.local_steps or (1 if self._gathers else 5)
+
+    @property
+    def one_point(self) -> bool:
+        """Whether rooms send only gradient sums at the common model."""
+        return self._gathers and self.local_steps == 1
+
+    @property
+    def _gathers(self) -> bool:
+        training = self.training
+        return training.topology == "star" and training.method != "tmc" and not training.filter_updates
+
+    @property
+    def rounds(self) -> int:
+        if self.training.rounds:
+            return self.training.rounds
+        if not self.one_point:
+            return 15 if self.privacy else 60
+        return 60 if self.privacy or self.training.method == "alone" else 200
+
+    @property
+    def sample(self) -> int:
+        """The rows of a task that a release needs. More would cost time and, beside the noise, change little."""
+        return 1024 if self.training.method == "alone" else 8192 if self.privacy else 4096
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the mixtures. Several would divide the budget, and a room alone has too few rows for them."""
+        several = not self.privacy and self.training.method != "alone" and "mixtures" in self.training.experts
+        return (network.REGIMES, 3, 20) if several else (network.REGIMES,)
+
+    @property
+    def pull(self) -> float:
+        """How strongly ditto and tmc hold a room's own model to the common one."""
+        return self.training.penalty or 0.03
+
+    def schedule(self, tasks: Collection[Task]) -> list[str]:
+        """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
+        experts = self.training.experts
+        mixtures = "mixtures" in experts and any(map(has_mixtures, tasks))
+        steps = ["bins"] * bins.ZOOMS
+        steps += ["regimes"] * (3 if self.privacy else 5) * (mixtures or "network" in experts)
+        steps += (["whole"] * 3 + ["mixtures"] * (2 if self.privacy else 6)) * mixtures
+        if "network" not in experts:
+            return steps
+        if not self.privacy and self.training.method != "alone":
+            pauses = set(range(0, self.rounds, max(1, self.rounds // 20)))
+        elif self.training.method == "p-admm":
+            pauses = {self.rounds * (turn + 1) // (_LOSS_RELEASES + 2) for turn in range(_LOSS_RELEASES)}
+        else:
+            pauses = set()
+        for done in range(self.rounds):
+            steps += [*(_LOSS_SHARES if done in pauses else ()), "gradient"]
+        return steps
+
+    def plan(self, tasks: Collection[Task], rooms: int) -> Plan:
+        kinds = ["labelled" if task.kind != "anomaly" else "incidents" if task.label else "unlabelled" for task in tasks]
+        wanted = {
+            step: (
+                times * (self.local_steps if step == "gradient" else 1),
+                _LOSS_SHARES.get(step) or sum(_SHARES[kind][step] for kind in kinds) / len(kinds),
+            )
+            for step, times in Counter(self.schedule(tasks)).items()
+        }
+        return make_plan(self.privacy, wanted, rooms, one_point=self.one_point)
+
+    def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
+        size = self.training.step_size or (0.05 if self.privacy else 0.02)
+        return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
+
+    def solver(self, rooms: int) -> Solver:
+        training = self.training
+        averages = training.method in ("fedavg", "fedavgm", "ditto")
+        momentum = 0.85 * (training.method == "fedavgm")
+        if self.one_point:
+            return MeanFedAvg(self.common_step(momentum)) if averages else MeanAdmm(self.common_step())
+        steps = LocalSteps(rooms, self.local_steps, training.step_size or 0.1)
+        if averages:
+            return FedAvg(steps, momentum, training.filter_updates)
+        if training.method == "tmc":
+            return Coupled(steps, self.pull)
+        penalty = training.penalty or 0.3
+        if training.topology == "star":
+            return StarAdmm(steps, penalty)
+        edges = graphs.edges(training.topology, rooms)
+        return GraphAdmm(steps, edges, penalty * rooms / max(4 * len(edges), 1))

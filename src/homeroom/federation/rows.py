@@ -1,0 +1,44 @@
+"""The rows that feed releases. They stay in their room's process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from homeroom.campus.table import GROUP, Table
+from homeroom.models.features import Features, features_of
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One task's rows from one or more rooms. Each array has a value for each row."""
+
+    features: Features
+    shares: np.ndarray  # of the unit's bound
+    rooms: np.ndarray  # the room's index
+    groups: np.ndarray  # the declared group's index, or -1
+    keys: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(self.features.take(rows), self.shares[rows], self.rooms[rows], self.groups[rows], self.keys[rows])
+
+    def dice(self, draw: int) -> np.ndarray:
+        """A number in [0, 1) for each row that changes with each draw and owes nothing to other rows."""
+        return (self.keys * (1009 + 2 * draw) + draw * 0.618034) % 1
+
+
+def gather(tables: Mapping[int, Table], shares: Mapping[int, np.ndarray] | None = None) -> Rows:
+    """Join one task's `tables`, keyed by their rooms' indices, leaving out rows whose share is 0."""
+    parts = [features_of(table.fresh) for table in tables.values()]
+    features = Features(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "slots", "labels")))
+    rows = Rows(
+        features,
+        np.concatenate([shares[room] for room in tables]) if shares else np.ones(len(features)),
+        np.repeat(list(tables), [len(table) for table in tables.values()]),
+        np.concatenate([table.frame[GROUP].fill_null(-1).to_numpy() for table in tables.values()]),
+        features.keys(),
+    )
+    return rows if rows.shares.all() else rows.take(rows.shares > 0)

@@ -1,0 +1,115 @@
+"""Quantiles of each column from three noisy histograms that zoom in."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from homeroom.models.sums import Sums, Weigh, tally
+
+ZOOMS = 3
+LEVELS = np.linspace(0, 1, 65)
+_POWERS = 2.0 ** np.arange(-24, 45)
+_BY_EXPONENT = np.concatenate([-_POWERS[::-1], _POWERS])
+
+
+@dataclass(frozen=True)
+class Bins:
+    edges: tuple[np.ndarray, ...]  # for each column, the edges of the next histogram
+    declared: np.ndarray  # (columns,) whether the owner gave the column's range
+    located: np.ndarray  # (columns,) whether its values stood out from the noise
+    quantiles: np.ndarray  # (columns, LEVELS)
+    classes: np.ndarray  # (classes,) rows of each class
+    count: float = 0.0  # rows in all
+    class_noise: float = 0.0  # the standard deviation of each of `classes`
+    zooms: int = 0
+
+
+def start(ranges: list[tuple[float, float] | None], classes: int) -> Bins:
+    """Bins before any histogram: even over a declared range, else by sign and exponent."""
+    edges = tuple(_BY_EXPONENT if ends is None else np.linspace(*ends, 17) for ends in ranges)
+    declared = np.array([ends is not None for ends in ranges], dtype=bool)
+    quantiles = np.array([np.interp(LEVELS, [0, 1], ends or (-1, 1)) for ends in ranges]).reshape(-1, len(LEVELS))
+    return Bins(edges, declared, np.ones_like(declared), quantiles, np.zeros(classes))
+
+
+def contribute(bins: Bins, values: np.ndarray, classes: np.ndarray, weigh: Weigh) -> Sums:
+    """Counts of (rows, columns) `values`, and of (rows,) `classes`, which are -1 where unknown.
+
+    A column's buckets are: below the first edge, between each pair, above the last, and missing.
+    """
+    starts = _starts(bins)
+    slots = np.empty((len(values), len(bins.edges) + 1), dtype=np.intp)
+    for column, edges in enumerate(bins.edges):
+        inside = np.searchsorted(edges, values[:, column]) + (values[:, column] == edges[0])
+        slots[:, column] = starts[column] + np.where(np.isnan(values[:, column]), len(edges) + 1, inside)
+    slots[:, -1] = starts[-1] + 1 + classes
+    counts = tally(slots, weigh(np.ones(len(values))), starts[-1] + 1 + len(bins.classes))
+    return {"counts": counts * _entries(bins)}
+
+
+def update(bins: Bins, total: Sums, noise: float) -> Bins:
+    """Zoom in on where the counts lie. `noise` is the standard deviation of each number in `total`."""
+    entries = _entries(bins)
+    noise, class_noise = noise / entries[0], noise / entries[-1] / np.sqrt(bins.zooms + 1)
+    parts = np.split(total["counts"] / entries, _starts(bins)[1:])
+    # Every part sums to the number of rows, and one with fewer buckets does so with less noise.
+    counted = np.average([part.sum() for part in parts], weights=[1 / len(part) for part in parts])
+    count = max(bins.count + (counted - bins.count) / (bins.zooms + 1), 1e-9)
+    classes = bins.classes + (parts[-1][1:] - bins.classes) / (bins.zooms + 1)
+    buckets = int(np.clip(count / max(4 * noise, 1e-9), 6, 64))
+
+    edges, located, quantiles = list(bins.edges), bins.located.copy(), bins.quantiles.copy()
+    for column, part in enumerate(parts[:-1]):
+        mass = part[1:-2]
+        if bins.zooms == 0 and not bins.declared[column]:
+            mass = _standing_out(mass, noise)
+            located[column] = mass.sum() > max(0.4 * (count - part[-1]), 0)
+        else:
+            mass = _evened(mass, part[0], part[-2], noise)
+        if located[column] and mass.sum() > 0:
+            quantiles[column] = _quantiles(edges[column], mass, LEVELS)
+            edges[column] = _quantiles(edges[column], mass, np.linspace(0, 1, buckets + 1))
+        else:
+            edges[column] = quantiles[column, [0, -1]]
+    zoomed = replace(bins, edges=tuple(edges), located=located, quantiles=quantiles)
+    return replace(zoomed, classes=classes, count=float(count), class_noise=float(class_noise), zooms=bins.zooms + 1)
+
+
+def _starts(bins: Bins) -> np.ndarray:
+    return np.cumsum([0, *(len(edges) + 2 for edges in bins.edges)])
+
+
+def _entries(bins: Bins) -> np.ndarray:
+    """What a row adds to a bucket, so that its norm is 1. Classes get more, since a rare one must still be counted."""
+    columns = len(bins.edges)
+    emphasis = max(1, columns / 4) if len(bins.classes) else 1
+    return np.sqrt(np.r_[np.ones(_starts(bins)[-1]), np.full(1 + len(bins.classes), emphasis)] / (columns + emphasis))
+
+
+def _standing_out(counts: np.ndarray, noise: float) -> np.ndarray:
+    """The counts of buckets that stand four deviations above the noise, alone or with their neighbours."""
+    kept = counts > 4 * noise
+    for width in (2, 4):
+        high = np.convolve(counts, np.ones(width), "valid") > 4 * noise * np.sqrt(width)
+        kept |= (np.convolve(high, np.ones(width)) > 0) & (counts > 1.5 * noise)
+    return counts * kept
+
+
+def _evened(counts: np.ndarray, below: float, above: float, noise: float) -> np.ndarray:
+    """Counts that were expected to be equal, shrunk toward that by as much as the noise explains."""
+    counts = counts.copy()
+    counts[0] += below * (below > 2 * noise)
+    counts[-1] += above * (above > 2 * noise)
+    trust = max(0.0, 1 - noise**2 / max(counts.var(), 1e-12))
+    counts = counts.mean() + trust * (counts - counts.mean())
+    return counts * (counts > 2 * noise * trust**2)
+
+
+def _quantiles(edges: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Quantiles of mass spread evenly within each bucket. None falls in an empty bucket."""
+    full = np.flatnonzero(mass > 0)
+    share = mass[full] / mass[full].sum()
+    ends = np.cumsum(share)
+    bucket = np.minimum(np.searchsorted(ends, levels), len(full) - 1)
+    within = np.clip(1 - (ends[bucket] - levels) / share[bucket], 0, 1)
+    return np.maximum.accumulate(edges[full[bucket]] + within * np.diff(edges)[full[bucket]])

@@ -1,0 +1,69 @@
+"""A table as the arrays that the shared models read."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from homeroom.campus.schema import Category, Task
+from homeroom.campus.table import Table
+
+HASHED = 32  # slots for a category whose values are not declared
+
+
+@dataclass(frozen=True)
+class Features:
+    numbers: np.ndarray  # (rows, columns), NaN where missing
+    slots: np.ndarray  # (rows, categories), each an index into the task's one-hot width; -1 where missing
+    labels: np.ndarray  # (rows,), NaN where unknown
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray | slice) -> "Features":
+        return Features(self.numbers[rows], self.slots[rows], self.labels[rows])
+
+    def keys(self) -> np.ndarray:
+        """(rows,) a number in [0, 1) that looks random and depends on the row alone.
+
+        Choices made by a row's position would change for every later row when one is removed.
+        """
+        words = np.column_stack([np.nan_to_num(self.numbers, nan=np.pi), self.slots]).astype(float).view(np.uint64)
+        mixed = np.zeros(len(self), np.uint64)
+        for word in words.T:
+            mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+        return (mixed >> np.uint64(11)) / 2.0**53
+
+
+def features_of(table: Table) -> Features:
+    slots = np.empty((len(table), len(table.task.categories)), dtype=np.int32)
+    first = 0
+    for column, category in enumerate(table.task.categories):
+        values = table.frame[category.name]
+        places = {value: first + _slot(category, value) for value in values.drop_nulls().unique()}
+        slots[:, column] = values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
+        first += _width(category)
+    return Features(table.numbers, slots, table.labels)
+
+
+def slot_count(task: Task) -> int:
+    return sum(map(_width, task.categories))
+
+
+def one_hot(slots: np.ndarray, width: int) -> np.ndarray:
+    """(rows, width) from (rows, any) indices, of which -1 marks nothing."""
+    marks = np.zeros((len(slots), width + 1), dtype=np.float32)
+    np.put_along_axis(marks, slots, 1, axis=1)
+    return marks[:, :width]
+
+
+def _width(category: Category) -> int:
+    return HASHED if category.values is None else len(category.values) + 1
+
+
+def _slot(category: Category, value: str) -> int:
+    if category.values is None:
+        return zlib.crc32(value.casefold().encode()) % HASHED
+    return category.values.index(value) if value in category.values else len(category.values)

@@ -1,0 +1,107 @@
+"""All that is learnt together about one task."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from homeroom.campus.schema import Task
+from homeroom.models import bins, encoding, network, regimes
+from homeroom.models.bins import Bins
+from homeroom.models.encoding import Encoding
+from homeroom.models.features import Features, one_hot, slot_count
+from homeroom.models.mixtures import Mixture
+from homeroom.models.network import Batch, Layers, Shape
+
+WIDEST_MIXTURE = 128  # columns; a covariance's cost grows with their cube
+_BLURS = 1024
+
+
+@dataclass(frozen=True)
+class TaskModel:
+    task: Task
+    bins: Bins  # over the task's numbers and then, for regression, its label
+    regimes: tuple[np.ndarray, ...] = ()  # K-means centres at one or more sizes; the first gives the pseudo-labels
+    whole: Mixture | None = None  # one Gaussian over the normal rows
+    mixtures: tuple[Mixture, ...] = ()  # one grown from each of `regimes`
+    incidents: Mixture | None = None  # one Gaussian over the known incidents
+    layers: Layers | None = None
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return encoding.from_bins(self.bins, slice(len(self.task.numbers)))
+
+    @cached_property
+    def label_encoding(self) -> Encoding:
+        """For regression."""
+        return encoding.from_bins(self.bins, slice(-1, None))
+
+    @cached_property
+    def shape(self) -> Shape:
+        labels = 1 if self.task.kind == "regression" else len(self.bins.classes)
+        hidden = network.HIDDEN if self.layers is None else len(self.layers.trunk)
+        return Shape(len(self.task.numbers), slot_count(self.task), labels, self.task.kind == "anomaly", hidden)
+
+    @property
+    def knows_incidents(self) -> float:
+        """From 0 to 1: how clearly known incidents stand out from the noise."""
+        if self.task.kind != "anomaly" or not self.task.label:
+            return 0.0
+        count = max(float(self.bins.classes[1]), 0)
+        return count**2 / (count**2 + 9 + (2 * self.bins.class_noise) ** 2)
+
+    def with_layers(self, layers: Layers) -> "TaskModel":
+        model = replace(self, layers=layers)
+        vars(model)["encoding"] = self.encoding  # spares working it out again at every step
+        return model
+
+    def is_incident(self, features: Features) -> np.ndarray:
+        return (features.labels == 1) & (self.task.kind == "anomaly" and self.task.label is not None)
+
+    def classes(self, features: Features) -> np.ndarray:
+        """(rows,) indices, -1 where there is none. Incidents are rare, so a row not known to be one counts as normal."""
+        if self.task.kind == "classification":
+            return np.nan_to_num(features.labels, nan=-1).astype(int)
+        return self.is_incident(features).astype(int) - (len(self.bins.classes) == 0)
+
+    def inputs(self, z: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return encoding.inputs(self.encoding.knots, z, one_hot(slots, self.shape.slots))
+
+    def batch(self, features: Features, dice: np.ndarray, incident_weight: float = 1.0) -> Batch:
+        """What each row teaches this time. (rows,) `dice` in [0, 1) choose its head and its blur."""
+        shape, z = self.shape, self.encoding.standardise(features.numbers)
+        if self.task.kind == "regression":
+            label = (features.labels.clip(-1e100, 1e100)[:, None] - self.label_encoding.centre) / self.label_encoding.scale
+            labels, supervised = np.nan_to_num(label).clip(-1e3, 1e3), 1.0 * ~np.isnan(features.labels)
+        else:
+            classes = self.classes(features)
+            labels, supervised = one_hot(classes[:, None], shape.labels), np.r_[self._class_weights(), 0][classes]
+        targets = [labels, one_hot(regimes.nearest(self.regimes[0], z)[:, None], network.REGIMES)]
+        if shape.denoises:
+            supervised = supervised * np.where(self.is_incident(features), incident_weight, dice < 0.8 * self.knows_incidents)
+            blur = _blurs(shape.columns)[(dice * _BLURS**2).astype(int) % _BLURS] * self.encoding.located
+            z = z + network.BLUR * blur * (supervised == 0)[:, None]
+            targets.append(blur)
+        return Batch(z, one_hot(features.slots, shape.slots), np.hstack(targets), supervised)
+
+    def _class_weights(self) -> np.ndarray:
+        """Weights with a mean of 1 over rows, which even out incidents wholly and other classes by half."""
+        counts = np.maximum(self.bins.classes, 1 + self.bins.class_noise)
+        weights = counts ** (-1.0 if self.task.kind == "anomaly" else -0.5)
+        return np.minimum(weights * counts.sum() / max(weights @ counts, 1e-9), 100)
+
+
+def blank(task: Task) -> TaskModel:
+    """The model before any row has been seen."""
+    ranges = [number.range for number in task.numbers] + [task.label_range] * (task.kind == "regression")
+    classes = {"anomaly": 2 * (task.label is not None), "classification": len(task.classes), "regression": 0}
+    return TaskModel(task, bins.start(ranges, classes[task.kind]))
+
+
+def has_mixtures(task: Task) -> bool:
+    return task.kind == "anomaly" and 0 < len(task.numbers) <= WIDEST_MIXTURE
+
+
+@cache
+def _blurs(columns: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((_BLURS, columns))
