@@ -143,7 +143,7 @@ class TrainingSettings(Section):
 
 
 class AlertSettings(Section):
-    """The false-alert budget: a share of normal rows or, where rows have times, episodes a day for each room and task."""
+    """The false-alert budget: a share of normal rows or, given times, episodes a day for each room and task."""
 
     budget: Annotated[float, Field(gt=0, le=0.5)] = 0.01
     episodes_per_day: Annotated[float, Field(gt=0)] | None = None

@@ -63,6 +63,14 @@ class Table:
         held = None if self.held is None else self.held[rows]
         return replace(self, frame=self.frame[rows], carried=carried, held=held)
 
+    def followed_by(self, other: "Table | None") -> "Table":
+        """Both tables' readings, without what is carried or marked as held."""
+        return (
+            self
+            if other is None
+            else Table(self.task, self.source, pl.concat([self.frame, other.frame]), pl.DataFrame())
+        )
+
 
 @dataclass(frozen=True)
 class Note:

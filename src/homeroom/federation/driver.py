@@ -1,7 +1,7 @@
 """The one loop that trains a campus, a step at a time, over any transport."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,38 +9,19 @@ from homeroom.campus.schema import Task
 from homeroom.errors import HomeroomError
 from homeroom.federation import fairness
 from homeroom.federation.objective import Objective
+from homeroom.federation.progress import Milestone, Progress
 from homeroom.federation.public import Public
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.solver import Iterate
 from homeroom.federation.transport import Transport
 from homeroom.models import bins, network, regimes, task_model
+from homeroom.models.features import dimensions
 from homeroom.models.task_model import TaskModel
 from homeroom.privacy.gate import BudgetSpent
 from homeroom.privacy.plan import Plan
 
 _CLEAR = 25  # units needed for each unit of noise and each root of a column; with fewer, rooms do as well alone
-
-
-@dataclass(frozen=True)
-class Milestone:
-    """The losses that were released after a round, and the weights that followed from them."""
-
-    round: int
-    losses: dict[str, float]
-    tasks: dict[str, float]  # α
-    rooms: dict[str, list[float]]  # p
-    room_losses: dict[str, list[float]]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """All that a run needs to go on. None of it is secret from the coordinator."""
-
-    public: Public  # its network is the average of the last iterates
-    done: int = 0  # steps of the schedule
-    iterate: Iterate | None = None
-    history: tuple[Milestone, ...] = ()
 
 
 def begin(recipe: Recipe, models: Collection[TaskModel], rooms: int) -> Progress:
@@ -64,7 +45,7 @@ def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = N
     for task in tasks:
         model = task_model.blank(task)
         sizes = recipe.sizes if task_model.has_mixtures(task) else recipe.sizes[:1]
-        model = replace(model, regimes=tuple(regimes.start(size, len(task.numbers), rng) for size in sizes))
+        model = replace(model, regimes=tuple(regimes.start(size, dimensions(task), rng) for size in sizes))
         if "network" in recipe.training.experts:
             layers = network.start(model.shape._replace(hidden=hidden), rng)
             trunk = layers.trunk if trunk is None else trunk
@@ -74,7 +55,13 @@ def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = N
 
 
 def drive(
-    progress: Progress, schedule: list[str], recipe: Recipe, plan: Plan, transport: Transport, *, fixed_trunk: bool = False
+    progress: Progress,
+    schedule: list[str],
+    recipe: Recipe,
+    plan: Plan,
+    transport: Transport,
+    *,
+    fixed_trunk: bool = False,
 ) -> Iterator[Progress]:
     """Yield the state after each remaining step. Stop early if nothing is left to learn or to spend."""
     for step in schedule[progress.done :]:
@@ -82,7 +69,9 @@ def drive(
             return
         try:
             if step == "gradient":
-                progress = _round(progress, recipe, plan, Objective(progress.public, transport, fixed_trunk=fixed_trunk))
+                progress = _round(
+                    progress, recipe, plan, Objective(progress.public, transport, fixed_trunk=fixed_trunk)
+                )
             else:
                 progress = _release(progress, step, plan, transport)
         except BudgetSpent:
@@ -107,7 +96,9 @@ def _release(progress: Progress, release: str, plan: Plan, transport: Transport)
     computation, public = COMPUTATIONS[release], progress.public
     assert computation.update is not None
     if not computation.apart:
-        return replace(progress, public=computation.update(public, transport.summed(release, public), plan.noise(release)))
+        return replace(
+            progress, public=computation.update(public, transport.summed(release, public), plan.noise(release))
+        )
     parts = transport.apart(release, [public] * plan.rooms)
     total = {name: np.array([part[name] for part in parts]) for name in parts[0]}
     public = computation.update(public, total, plan.deviation(release))
@@ -131,5 +122,9 @@ def _without_drowned(public: Public, plan: Plan) -> Public:
 def _drowned(model: TaskModel, noise: float) -> bool:
     columns = len(model.task.numbers) + len(model.task.categories)
     located = model.bins.located
-    lost = noise > 0 and len(located) > 0 and (located.mean() < 0.5 or (model.task.kind == "regression" and not located[-1]))
+    lost = (
+        noise > 0
+        and len(located) > 0
+        and (located.mean() < 0.5 or (model.task.kind == "regression" and not located[-1]))
+    )
     return bool(lost or model.bins.count < _CLEAR * noise * np.sqrt(columns + 8))

@@ -1,7 +1,6 @@
 """Training that never leaves a room, and so needs no noise."""
 
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,37 +16,41 @@ from homeroom.federation.solver import Iterate
 from homeroom.federation.transport import SideBySide
 from homeroom.models.task_model import TaskModel
 from homeroom.privacy.gate import Gate
+from homeroom.privacy.plan import Plan
 
 
-def alone(training: TrainingSettings, tables: Mapping[str, Table], trunk: np.ndarray | None = None) -> dict[str, TaskModel]:
-    """The whole method on one room's tables. Given a `trunk`, the tasks get only adapters and heads on it."""
-    recipe = _in_room(training, keep_tuning=training.method == "alone")
-    tasks = [table.task for table in tables.values()]
+def alone(training: TrainingSettings, table: Table, trunk: np.ndarray | None = None) -> TaskModel:
+    """The whole method on one table. Given a `trunk`, the task gets only an adapter and heads on it."""
+    recipe, tasks = _in_room(training, table), [table.task]
     start = begin(recipe, seeded(recipe, tasks, trunk), rooms=1)
-    steps = drive(start, recipe.schedule(tasks), recipe, recipe.plan(tasks, 1), _transport(recipe, tables), fixed_trunk=trunk is not None)
-    return deque(steps, maxlen=1)[0].public.models
+    plan = recipe.plan(tasks, rooms=1)
+    steps = drive(start, recipe.schedule(tasks), recipe, plan, _transport(plan, table), fixed_trunk=trunk is not None)
+    return deque(steps, maxlen=1)[0].public.models[table.task.name]
 
 
-def personal(training: TrainingSettings, models: Mapping[str, TaskModel], tables: Mapping[str, Table]) -> dict[str, TaskModel]:
-    """The room's own network under ditto and tmc: the best on its rows, pulled toward the common one."""
-    recipe = _in_room(training, keep_tuning=False)
-    counted = [replace(models[task], bins=replace(models[task].bins, count=len(table))) for task, table in tables.items()]
-    objective = Objective(begin(recipe, counted, rooms=1).public, _transport(recipe, tables))
+def personal(training: TrainingSettings, model: TaskModel, table: Table, pull: float) -> TaskModel:
+    """Go on training the whole network on one table, held to where it began by `pull`."""
+    recipe = _in_room(training, table)
+    counted = replace(model, bins=replace(model.bins, count=len(table)))
+    objective = Objective(begin(recipe, [counted], rooms=1).public, _transport(recipe.plan([table.task], 1), table))
     state = Iterate(objective.vector())
-    pulled, solver = Pulled(objective, state.z, Recipe(training, None).pull), MeanFedAvg(recipe.common_step(decay=0.0))
-    average = state.z
+    average, pulled, solver = state.z, Pulled(objective, state.z, pull), MeanFedAvg(recipe.common_step(decay=0.0))
     for _ in range(recipe.rounds):
         state = solver.round(state, pulled)
         average = state.averaged(average)
-    fitted = objective.at(average).models
-    return {task: models[task].with_layers(model.layers) for task, model in fitted.items() if model.layers}
+    return replace(objective.at(average).models[table.task.name], bins=model.bins)
 
 
-def _in_room(training: TrainingSettings, *, keep_tuning: bool) -> Recipe:
-    kept = {"experts", "seed"} | ({"rounds", "step_size"} if keep_tuning else set())
-    return Recipe(TrainingSettings(method="alone", **training.model_dump(include=kept)), privacy=None)
+def _in_room(training: TrainingSettings, table: Table) -> Recipe:
+    """More rows bear more rounds before the network learns them by heart."""
+    chosen = (
+        training.model_dump(include={"rounds", "step_size"}, exclude_none=True) if training.method == "alone" else {}
+    )
+    options = {"rounds": int(np.clip(len(table) / 8, 40, 200))} | chosen
+    return Recipe(
+        TrainingSettings(method="alone", experts=training.experts, seed=training.seed).model_copy(update=options), None
+    )
 
 
-def _transport(recipe: Recipe, tables: Mapping[str, Table]) -> SideBySide:
-    plan = recipe.plan([table.task for table in tables.values()], rooms=1)
-    return SideBySide({task: gather({0: table}) for task, table in tables.items()}, Gate(plan))
+def _transport(plan: Plan, table: Table) -> SideBySide:
+    return SideBySide({table.task.name: gather({0: table})}, Gate(plan))

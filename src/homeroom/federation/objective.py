@@ -51,5 +51,9 @@ class Objective:
 
     def _gradient(self, sums: Sums) -> np.ndarray:
         scales = self._public.gradient_scales()
-        scales = {key(task, name): scale for task, scale in scales.items() for name in Layers._fields} | {TRUNK: max(scales.values())}
-        return np.concatenate([gradient.SCALE * scales[name] * sums[name].ravel() for name in self._free], dtype=np.float32)
+        scales = {key(task, name): scale for task, scale in scales.items() for name in Layers._fields} | {
+            TRUNK: max(scales.values())
+        }
+        return np.concatenate(
+            [gradient.SCALE * scales[name] * sums[name].ravel() for name in self._free], dtype=np.float32
+        )

@@ -35,7 +35,9 @@ class Recipe:
         if topology != "star" and method not in ("p-admm", "admm"):
             raise HomeroomError(f"The {topology} topology works with p-admm and admm, not {method}. Use the star.")
         if method == "pooled" and self.privacy:
-            raise HomeroomError("The pooled method gathers every room's rows, so it cannot be private. Add --no-privacy.")
+            raise HomeroomError(
+                "The pooled method gathers every room's rows, so it cannot be private. Add --no-privacy."
+            )
         if self.training.filter_updates and method != "ditto":
             raise HomeroomError(f"training.filter_updates works with ditto, not {method}. Remove it.")
 
@@ -59,12 +61,12 @@ class Recipe:
             return self.training.rounds
         if not self.one_point:
             return 15 if self.privacy else 60
-        return 60 if self.privacy or self.training.method == "alone" else 200
+        return 60 if self.privacy else 200
 
     @property
     def sample(self) -> int:
         """The rows of a task that a release needs. More would cost time and, beside the noise, change little."""
-        return 1024 if self.training.method == "alone" else 8192 if self.privacy else 4096
+        return 480 if self.training.method == "alone" else 8192 if self.privacy else 4096
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -97,7 +99,9 @@ class Recipe:
         return steps
 
     def plan(self, tasks: Collection[Task], rooms: int) -> Plan:
-        kinds = ["labelled" if task.kind != "anomaly" else "incidents" if task.label else "unlabelled" for task in tasks]
+        kinds = [
+            "labelled" if task.kind != "anomaly" else "incidents" if task.label else "unlabelled" for task in tasks
+        ]
         wanted = {
             step: (
                 times * (self.local_steps if step == "gradient" else 1),
@@ -108,7 +112,7 @@ class Recipe:
         return make_plan(self.privacy, wanted, rooms, one_point=self.one_point)
 
     def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
-        size = self.training.step_size or (0.05 if self.privacy else 0.02)
+        size = self.training.step_size or (0.05 if self.privacy else 0.04)
         return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
 
     def solver(self, rooms: int) -> Solver:

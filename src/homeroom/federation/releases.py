@@ -14,6 +14,7 @@ from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
 from homeroom.federation.rows import Rows
 from homeroom.models import bins, gradient, mixtures, network, regimes
+from homeroom.models.features import dimensions
 from homeroom.models.network import Batch
 from homeroom.models.sums import Sums
 from homeroom.models.task_model import TaskModel, has_mixtures
@@ -46,14 +47,14 @@ def _update_bins(model: TaskModel, total: Sums, noise: float) -> TaskModel:
     return replace(model, bins=bins.update(model.bins, total, noise))
 
 
-def _standardised(model: TaskModel, rows: Rows, clip: Clipper, *, incidents: bool = False) -> tuple:
+def _points(model: TaskModel, rows: Rows, clip: Clipper, *, incidents: bool = False) -> tuple:
     rows = rows.take(model.is_incident(rows.features) == incidents)
-    return model.encoding.standardise(rows.features.numbers), clip(rows.shares)
+    return model.points(rows.features), clip(rows.shares)
 
 
 def _contribute_regimes(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
     model = public.models[task]
-    normal, sums = _standardised(model, rows, clip), {}
+    normal, sums = _points(model, rows, clip), Sums()
     for size, centres in enumerate(model.regimes):
         sums |= _under(str(size), regimes.contribute(centres, *normal), len(model.regimes) ** -0.5)
     return sums
@@ -65,12 +66,12 @@ def _update_regimes(model: TaskModel, total: Sums, noise: float) -> TaskModel:
 
 
 def _whole(model: TaskModel) -> mixtures.Mixture:
-    return model.whole or mixtures.standard(len(model.task.numbers))
+    return model.whole or mixtures.standard(dimensions(model.task))
 
 
 def _contribute_whole(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
     model = public.models[task]
-    return mixtures.contribute(_whole(model), *_standardised(model, rows, clip)) if has_mixtures(model.task) else {}
+    return mixtures.contribute(_whole(model), *_points(model, rows, clip)) if has_mixtures(model.task) else {}
 
 
 def _update_whole(model: TaskModel, total: Sums, noise: float) -> TaskModel:
@@ -86,11 +87,11 @@ def _contribute_mixtures(public: Public, task: str, rows: Rows, clip: Clipper) -
     model = public.models[task]
     if not has_mixtures(model.task):
         return {}
-    normal, sums = _standardised(model, rows, clip), {}
+    normal, sums = _points(model, rows, clip), Sums()
     for size, mixture in enumerate(_grown(model)):
         sums |= _under(str(size), mixtures.contribute(mixture, *normal), len(model.regimes) ** -0.5)
     if model.task.label:
-        known = _standardised(model, rows, clip, incidents=True)
+        known = _points(model, rows, clip, incidents=True)
         sums |= _under("incidents", mixtures.contribute(model.incidents or _whole(model), *known))
     return sums
 
@@ -98,9 +99,11 @@ def _contribute_mixtures(public: Public, task: str, rows: Rows, clip: Clipper) -
 def _update_mixtures(model: TaskModel, total: Sums, noise: float) -> TaskModel:
     if not total:
         return model
-    columns, scale = len(model.task.numbers), len(model.regimes) ** 0.5
+    columns, scale = dimensions(model.task), len(model.regimes) ** 0.5
     fitted = tuple(
-        mixtures.update(mixture, {name: scale * sums for name, sums in within(total, str(size)).items()}, scale * noise, columns / 2)
+        mixtures.update(
+            mixture, {name: scale * sums for name, sums in within(total, str(size)).items()}, scale * noise, columns / 2
+        )
         for size, mixture in enumerate(_grown(model))
     )
     if model.task.label:
@@ -163,7 +166,9 @@ def _update_group_losses(public: Public, total: Sums, noise: float) -> Public:
 
 
 def _update_room_losses(public: Public, total: Sums, noise: float) -> Public:
-    rooms = {task: _ascend(public, public.rooms[task], total[key(task, "losses")], noise, "rooms") for task in public.models}
+    rooms = {
+        task: _ascend(public, public.rooms[task], total[key(task, "losses")], noise, "rooms") for task in public.models
+    }
     return replace(public, rooms=rooms)
 
 

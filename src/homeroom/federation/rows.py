@@ -7,6 +7,7 @@ import numpy as np
 
 from homeroom.campus.table import GROUP, Table
 from homeroom.models.features import Features, features_of
+from homeroom.privacy.units import Shares
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,21 @@ class Rows:
         return (self.keys * (1009 + 2 * draw) + draw * 0.618034) % 1
 
 
+def gather_campus(tables: Mapping[str, Mapping[str, Table]], shares: Shares | None) -> dict[str, Rows]:
+    """Each task's rows from all rooms. Without `shares`, every row counts in full."""
+    rows, rooms = {}, list(tables)
+    for task in sorted({task for own in tables.values() for task in own}):
+        having = {index: tables[room][task] for index, room in enumerate(rooms) if task in tables[room]}
+        rows[task] = gather(having, {index: shares.of[rooms[index], task] for index in having} if shares else None)
+    return rows
+
+
 def gather(tables: Mapping[int, Table], shares: Mapping[int, np.ndarray] | None = None) -> Rows:
     """Join one task's `tables`, keyed by their rooms' indices, leaving out rows whose share is 0."""
     parts = [features_of(table.fresh) for table in tables.values()]
-    features = Features(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "slots", "labels")))
+    features = Features(
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "slots", "labels"))
+    )
     rows = Rows(
         features,
         np.concatenate([shares[room] for room in tables]) if shares else np.ones(len(features)),

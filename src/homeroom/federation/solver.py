@@ -51,7 +51,9 @@ class LocalSteps:
         """The rooms' own points, which all begin at the common one."""
         return state.x if state.rounds else self.spread(state.z)
 
-    def descend(self, x: np.ndarray, gradients: Gradients, pull: Callable[[np.ndarray], np.ndarray | float]) -> np.ndarray:
+    def descend(
+        self, x: np.ndarray, gradients: Gradients, pull: Callable[[np.ndarray], np.ndarray | float]
+    ) -> np.ndarray:
         for _ in range(self.count):
             x = x - self.size * (gradients.each(x) + pull(x))
         return x

@@ -55,6 +55,9 @@ class SideBySide:
     def _by_room(self) -> list[dict[str, Rows]]:
         """Views of each room's rows, which lie in the order of the rooms."""
         return [
-            {task: rows.take(slice(*np.searchsorted(rows.rooms, [room, room + 1]))) for task, rows in self._rows.items()}
+            {
+                task: rows.take(slice(*np.searchsorted(rows.rooms, [room, room + 1])))
+                for task, rows in self._rows.items()
+            }
             for room in range(self._gate.plan.rooms)
         ]

@@ -8,6 +8,7 @@ import numpy as np
 from homeroom.models.bins import Bins
 
 PIECES = 12
+REACH = 4.0  # how far past the outer knots the network can see
 _KNOTS = np.linspace(1, 63, PIECES + 1).round().astype(int)  # positions in `bins.LEVELS`
 _BEND = 3.0  # standardised values are linear up to about here, and logarithmic beyond
 
@@ -38,6 +39,11 @@ def compress(values: np.ndarray, centre: np.ndarray | float, scale: np.ndarray |
     return _BEND * np.arcsinh((np.clip(values, -1e100, 1e100) - centre) / (scale * _BEND))
 
 
+def expand(z: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Undo `compress`."""
+    return centre + scale * _BEND * np.sinh(z / _BEND)
+
+
 def width(columns: int, slots: int) -> int:
     return columns * (PIECES + 2) + slots + 1
 
@@ -54,7 +60,7 @@ def inputs(knots: Any, z: Any, categories: Any) -> Any:
     climbed = ((z[:, :, None] - knots[:, :-1]) / xp.diff(knots).clip(0.02)).clip(0, 1)
     usual = 1 - (xp.arange(PIECES, dtype=z.dtype) + 0.5) / PIECES
     pieces = xp.where(missing[:, :, None], 0, climbed - usual) * (6 / PIECES) ** 0.5
-    beyond = (z - z.clip(knots[:, 0], knots[:, -1])).clip(-4, 4) / 2
+    beyond = (z - z.clip(knots[:, 0], knots[:, -1])).clip(-REACH, REACH) / 2
     parts = [pieces.reshape(len(z), z.shape[1] * PIECES), beyond, missing.astype(z.dtype), categories]
     constant = xp.full((len(z), 1), 0.5, dtype=z.dtype)
     return xp.concat([*(part / max(z.shape[1], 1) ** 0.5 for part in parts), constant], axis=1)

@@ -43,7 +43,9 @@ def features_of(table: Table) -> Features:
     for column, category in enumerate(table.task.categories):
         values = table.frame[category.name]
         places = {value: first + _slot(category, value) for value in values.drop_nulls().unique()}
-        slots[:, column] = values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
+        slots[:, column] = (
+            values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
+        )
         first += _width(category)
     return Features(table.numbers, slots, table.labels)
 
@@ -57,6 +59,22 @@ def one_hot(slots: np.ndarray, width: int) -> np.ndarray:
     marks = np.zeros((len(slots), width + 1), dtype=np.float32)
     np.put_along_axis(marks, slots, 1, axis=1)
     return marks[:, :width]
+
+
+def coded(task: Task, slots: np.ndarray) -> np.ndarray:
+    """(rows, any) categories as coordinates: one-hot for a few values, else binary digits. NaN if missing."""
+    parts, first = [np.empty((len(slots), 0))], 0
+    for column, width in enumerate(map(_width, task.categories)):
+        digits = np.arange(width)[:, None] >> np.arange((width - 1).bit_length()) & 1
+        codes = 2 * np.eye(width) if width <= 12 else 2 * digits - 1.0
+        parts.append(np.where(slots[:, [column]] < 0, np.nan, codes[(slots[:, column] - first).clip(0)]))
+        first += width
+    return np.hstack(parts)
+
+
+def dimensions(task: Task) -> int:
+    """Of the space in which regimes and mixtures live: the numbers, then the coded categories."""
+    return len(task.numbers) + coded(task, np.empty((0, len(task.categories)), int)).shape[1]
 
 
 def _width(category: Category) -> int:

@@ -4,7 +4,7 @@ Each component sums its rows in its own whitened coordinates. There every direct
 amount of noise costs a narrow direction no more than a wide one, and each pass refines the last.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,25 +64,48 @@ def _shortest(offsets: np.ndarray, free: np.ndarray, whiteners: np.ndarray) -> n
     return offsets
 
 
-def membership(mixture: Mixture, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (components, rows) squared distances: each component's share of each row, and each row's surprise."""
-    volumes = np.log(np.diagonal(mixture.roots, axis1=1, axis2=2)).sum(axis=1)
-    logs = (np.log(mixture.weights) - volumes)[:, None] - squares / 2
-    best = logs.max(axis=0)
-    likelihoods = np.exp(logs - best)
-    return likelihoods / likelihoods.sum(axis=0), -best - np.log(likelihoods.sum(axis=0))
+def surprise(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(rows,) minus the log of the density, and (rows, columns) the same for each value given the row's others.
 
-
-def surprise(mixture: Mixture, z: np.ndarray) -> np.ndarray:
-    """(rows,) minus the log of the density, up to a constant."""
+    Both are up to a constant. The second is half a squared z-score where one component explains the row.
+    """
     offsets = whitened(mixture, z)
-    return membership(mixture, np.einsum("krc,krc->kr", offsets, offsets))[1]
+    squares = np.einsum("krc,krc->kr", offsets, offsets)
+    precisions = np.sqrt(np.sum(mixture.whiteners**2, axis=2))[:, None]
+    scores = offsets @ (mixture.whiteners.mT / precisions)
+    logs = _logs(mixture, squares)
+    with_value = logs[:, :, None] - np.log(precisions)
+    return -_log_sum(logs), _log_sum(with_value + scores**2 / 2) - _log_sum(with_value)
+
+
+def _logs(mixture: Mixture, squares: np.ndarray) -> np.ndarray:
+    """(components, rows) log of weight times density, from squared distances."""
+    volumes = np.log(np.diagonal(mixture.roots, axis1=1, axis2=2)).sum(axis=1)
+    return (np.log(mixture.weights) - volumes)[:, None] - squares / 2
+
+
+def _log_sum(logs: np.ndarray) -> np.ndarray:
+    best = logs.max(axis=0)
+    return best + np.log(np.exp(logs - best).sum(axis=0))
+
+
+def without(mixture: Mixture, sums: Sums, rows: float) -> Mixture:
+    """Roughly the mixture that its `rows` would have given without those that made `sums`."""
+    columns = mixture.means.shape[1]
+    counts = np.maximum(mixture.weights * rows, sums["counts"] / _COUNT + columns / 2 + 1)
+    rest = {
+        "counts": _COUNT * counts - sums["counts"],
+        "offsets": -sums["offsets"],
+        "scatters": counts[:, None, None] * np.eye(columns) / (_REACH * columns) - sums["scatters"],
+    }
+    return replace(update(mixture, rest, 0.0), evidence=mixture.evidence)
 
 
 def contribute(mixture: Mixture, z: np.ndarray, weigh: Weigh) -> Sums:
     offsets = whitened(mixture, z)
     squares = np.einsum("krc,krc->kr", offsets, offsets)
-    shares, _ = membership(mixture, squares)
+    logs = _logs(mixture, squares)
+    shares = np.exp(logs - _log_sum(logs))
     reach = _REACH * z.shape[1]
     norms = np.sqrt(np.sum(shares**2 * (_COUNT**2 + _MEAN**2 * squares / reach + (squares / reach) ** 2), axis=0))
     weights = shares * weigh(norms)
@@ -116,7 +139,7 @@ def update(
     trust *= counts / (counts + prior)
     spectrum, axes = np.linalg.eigh(np.eye(columns) + trust[:, None, None] * change)
     # Noise spreads the eigenvalues, and one that is too small by chance would make every row look strange.
-    least = np.clip(1.5 * trust * scatter_noise * np.sqrt(columns), 0, 0.7)[:, None]
+    least = np.clip(1.5 * trust * scatter_noise * np.sqrt(columns), 0.01, 0.7)[:, None]
     halves = mixture.roots @ (axes * np.sqrt(np.maximum(spectrum, least))[:, None])
     spectrum, axes = np.linalg.eigh(halves @ halves.mT)
     return Mixture(

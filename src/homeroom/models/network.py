@@ -11,7 +11,7 @@ from homeroom.models import encoding
 
 HIDDEN = 64
 REGIMES = 8
-BLUR = 0.5  # the deviation of the noise that the denoising head learns to remove, in standardised units
+BLUR = 0.5  # the unit of the noise that the denoising head learns to find, in standardised units
 _SKIP = 2.5
 _REGIME_WEIGHT = 0.2
 

@@ -4,13 +4,16 @@ Every model here is fitted from sums of one vector for each row. It hands the ve
 multiplies each vector by the weight that comes back. Vectors are scaled so that an ordinary row's norm is about 1.
 """
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 Sums = dict[str, np.ndarray]
-Weigh = Callable[[Any], Any]  # (rows,) norms to (rows,) weights, in NumPy or JAX arrays
+
+
+class Weigh(Protocol):
+    def __call__(self, norms: Any, /) -> Any:
+        """(rows,) weights from (rows,) norms, in NumPy or JAX arrays."""
 
 
 def tally(slots: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from homeroom.campus.schema import Task
 from homeroom.models import bins, encoding, network, regimes
 from homeroom.models.bins import Bins
 from homeroom.models.encoding import Encoding
-from homeroom.models.features import Features, one_hot, slot_count
+from homeroom.models.features import Features, coded, dimensions, one_hot, slot_count
 from homeroom.models.mixtures import Mixture
 from homeroom.models.network import Batch, Layers, Shape
 
@@ -59,26 +59,35 @@ class TaskModel:
         return (features.labels == 1) & (self.task.kind == "anomaly" and self.task.label is not None)
 
     def classes(self, features: Features) -> np.ndarray:
-        """(rows,) indices, -1 where there is none. Incidents are rare, so a row not known to be one counts as normal."""
+        """(rows,) indices, -1 where there is none. Incidents are rare, so an unlabelled row counts as normal."""
         if self.task.kind == "classification":
             return np.nan_to_num(features.labels, nan=-1).astype(int)
         return self.is_incident(features).astype(int) - (len(self.bins.classes) == 0)
+
+    def points(self, features: Features) -> np.ndarray:
+        """(rows, dimensions) for the regimes and mixtures."""
+        return np.hstack([self.encoding.standardise(features.numbers), coded(self.task, features.slots)])
 
     def inputs(self, z: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return encoding.inputs(self.encoding.knots, z, one_hot(slots, self.shape.slots))
 
     def batch(self, features: Features, dice: np.ndarray, incident_weight: float = 1.0) -> Batch:
         """What each row teaches this time. (rows,) `dice` in [0, 1) choose its head and its blur."""
-        shape, z = self.shape, self.encoding.standardise(features.numbers)
+        shape, points = self.shape, self.points(features)
+        z = points[:, : shape.columns]
         if self.task.kind == "regression":
-            label = (features.labels.clip(-1e100, 1e100)[:, None] - self.label_encoding.centre) / self.label_encoding.scale
+            label = (
+                features.labels.clip(-1e100, 1e100)[:, None] - self.label_encoding.centre
+            ) / self.label_encoding.scale
             labels, supervised = np.nan_to_num(label).clip(-1e3, 1e3), 1.0 * ~np.isnan(features.labels)
         else:
             classes = self.classes(features)
             labels, supervised = one_hot(classes[:, None], shape.labels), np.r_[self._class_weights(), 0][classes]
-        targets = [labels, one_hot(regimes.nearest(self.regimes[0], z)[:, None], network.REGIMES)]
+        targets = [labels, one_hot(regimes.nearest(self.regimes[0], points)[:, None], network.REGIMES)]
         if shape.denoises:
-            supervised = supervised * np.where(self.is_incident(features), incident_weight, dice < 0.8 * self.knows_incidents)
+            supervised = supervised * np.where(
+                self.is_incident(features), incident_weight, dice < 0.8 * self.knows_incidents
+            )
             blur = _blurs(shape.columns)[(dice * _BLURS**2).astype(int) % _BLURS] * self.encoding.located
             z = z + network.BLUR * blur * (supervised == 0)[:, None]
             targets.append(blur)
@@ -99,9 +108,11 @@ def blank(task: Task) -> TaskModel:
 
 
 def has_mixtures(task: Task) -> bool:
-    return task.kind == "anomaly" and 0 < len(task.numbers) <= WIDEST_MIXTURE
+    return task.kind == "anomaly" and dimensions(task) <= WIDEST_MIXTURE
 
 
 @cache
 def _blurs(columns: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((_BLURS, columns))
+    """Noise that is large in a column or two and faint in the rest, so each reading is learnt from the others."""
+    rng, shape = np.random.default_rng(0), (_BLURS, columns)
+    return rng.standard_normal(shape) * np.where(rng.random(shape) < min(0.5, 1.7 / max(columns, 1)), 4, 0.05)

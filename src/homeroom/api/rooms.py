@@ -1,0 +1,111 @@
+"""Fitting what stays in the rooms: the end of `train`, and all of `refresh`."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from homeroom.api.options import Given, settings_for
+from homeroom.api.stages import Observer, each, unobserved
+from homeroom.campus.loading import Campus, Source, load_campus
+from homeroom.campus.schema import Schema
+from homeroom.campus.table import Note, Table
+from homeroom.federation import local
+from homeroom.federation.recipe import Recipe
+from homeroom.runs.run import Cell, Run
+from homeroom.scoring import context, room_model
+from homeroom.scoring.expert import latest
+from homeroom.scoring.room_model import Sources, Unfit
+
+_ENOUGH_TO_RETRAIN = 1000  # rows with which a room can train the noise out of a shared denoiser
+
+
+def refresh(
+    run: Run | str | Path,
+    campus: Source,
+    *,
+    settings: Given = None,
+    observe: Observer = unobserved,
+) -> Run:
+    """Refit each room's own part from its present rows, and take in new rooms and tasks. This spends no privacy.
+
+    Rooms and tasks that `campus` lacks keep their models.
+    """
+    run = run if isinstance(run, Run) else Run(run)
+    before = run.manifest
+    loaded = load_campus(campus, settings_for(before.settings, campus, settings), known=before.campus)
+    rooms = {
+        room: tuple(sorted({*before.campus.rooms.get(room, ()), *loaded.schema.rooms.get(room, ())}))
+        for room in sorted({*before.campus.rooms, *loaded.schema.rooms})
+    }
+    after = before.model_copy(
+        update={"settings": loaded.settings, "campus": Schema(tasks=loaded.schema.tasks, rooms=rooms)}
+    )
+    run.manifest = after
+    fit_rooms(run, loaded, loaded.notes, observe)
+    after.write(run.folder)
+    return run
+
+
+def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
+    shared = run.shared.models  # read before the threads start
+
+    def fit(place: tuple[str, str]) -> None:
+        room, task = place
+        table = campus.tables[room][task]
+        own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
+        if len(table) > room_model.MOST_ROWS:
+            own.append(
+                Note(
+                    room,
+                    task,
+                    f"the room's own experts learn from the latest {room_model.MOST_ROWS:,} of its {len(table):,} rows",
+                )
+            )
+        if task in shared and (
+            lost := [
+                n.name for n, found in zip(table.task.numbers, shared[task].encoding.located, strict=True) if not found
+            ]
+        ):
+            own.append(
+                Note(
+                    None,
+                    task,
+                    f"the noise hid where these columns lie, so only the rooms' own experts use them; "
+                    f"declare their ranges to share them: {', '.join(lost)}",
+                )
+            )
+        try:
+            model = room_model.fit(table, _sources(run, campus, room, table), run.manifest.settings)
+        except Unfit as why:
+            model = None
+            own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
+        run.save_cell(room, task, Cell(model, len(table), tuple(own)))
+        if model and model.experts.context:
+            run.save_history(room, context.remembered(run.history(room, table), table))
+
+    each(
+        "Fitting each room",
+        fit,
+        [(room, task) for room, tasks in campus.schema.rooms.items() for task in tasks],
+        observe,
+    )
+
+
+def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
+    manifest, name = run.manifest, table.task.name
+    training, model, rows = manifest.settings.training, run.shared.models.get(name), latest(table, room_model.MOST_ROWS)
+    if not {"network", "mixtures"} & set(training.experts):
+        model = None
+    elif model is None:
+        trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
+        is_new = trunks and name not in manifest.drowned
+        return Sources(local.alone(training, rows, trunks[0] if is_new else None))
+    elif model.layers and training.method in ("ditto", "tmc"):
+        model = local.personal(training, model, rows, Recipe(training, None).pull)
+    elif model.layers and manifest.protection != "none":
+        unlabelled = table.task.kind == "anomaly" and model.knows_incidents < 0.5
+        if not (unlabelled and len(table) >= _ENOUGH_TO_RETRAIN):
+            return Sources(model, noisy=True)
+        model = local.personal(training, model, rows, pull=0.0)
+    others = [tables[name] for other, tables in campus.tables.items() if other != room and name in tables]
+    return Sources(model, pool=reduce(Table.followed_by, others) if others and training.method == "pooled" else None)

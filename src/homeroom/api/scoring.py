@@ -1,0 +1,150 @@
+"""`score`: new rows through each room's model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from homeroom.api.options import Given, overridden, settings_for
+from homeroom.api.stages import Observer, each, unobserved
+from homeroom.campus.export import write_table
+from homeroom.campus.loading import Source, load_campus, load_table
+from homeroom.campus.settings import AlertSettings, Settings
+from homeroom.campus.table import Note, Table
+from homeroom.errors import HomeroomError
+from homeroom.runs.run import Run
+from homeroom.scoring import context
+from homeroom.scoring.verdicts import verdicts
+from homeroom.storage import is_taken, writing
+
+_REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
+
+
+@dataclass(frozen=True)
+class Scored:
+    frames: dict[str, dict[str, Any]]  # by room and task: polars frames, or pandas where pandas went in
+    tables: dict[str, dict[str, Table]]  # the same rows as they were read
+    alerts: AlertSettings
+    notes: list[Note]
+
+
+def score(
+    run: Run | str | Path,
+    campus: Source,
+    out: str | Path | None = None,
+    *,
+    settings: Given = None,
+    budget: float | None = None,
+    episodes_per_day: float | None = None,
+    remember: bool = False,
+    overwrite: bool = False,
+    observe: Observer = unobserved,
+) -> Scored:
+    """Score every room and task of `campus`, and write `out/<room>/<task>.csv` if `out` is given.
+
+    The run changes only with `remember`, which keeps each device's last rows as the context for the next call.
+    """
+    run = run if isinstance(run, Run) else Run(run)
+    if out is not None:
+        _check_out(Path(out), campus, run, overwrite=overwrite)
+    chosen = _with_budget(settings_for(run.manifest.settings, campus, settings), budget, episodes_per_day)
+    loaded = load_campus(campus, chosen, known=run.manifest.campus, for_scoring=True)
+    notes, places = list(loaded.notes), []
+    for room, tables in loaded.tables.items():
+        for task, table in tables.items():
+            if _has_model(run, room, task):
+                places.append((room, task))
+            else:
+                notes.append(Note(room, task, f"{len(table):,} rows have no model, so were not scored. {_REFRESH}"))
+    if not places:
+        raise HomeroomError(
+            f"{run.folder} has no model for any room and task of {loaded.folder or 'these frames'}. Name rooms as in training. {_REFRESH}"
+        )
+
+    results = each(
+        "Scoring", lambda place: _judge(run, place[0], loaded.tables[place[0]][place[1]], chosen), places, observe
+    )
+    scored = Scored({}, {}, chosen.alerts, notes)
+    if out is not None:
+        with writing(Path(out)):
+            Path(out).mkdir(mode=0o700, parents=True, exist_ok=True)
+    for (room, task), frame in zip(places, results, strict=True):
+        if out is not None:
+            write_table(frame, Path(out, room, f"{task}.csv"))
+        given = campus.get(room, {}).get(task) if isinstance(campus, Mapping) else None
+        scored.frames.setdefault(room, {})[task] = _like(given, frame)
+        scored.tables.setdefault(room, {})[task] = loaded.tables[room][task]
+    for room, task in places if remember else ():
+        _remember(run, room, loaded.tables[room][task])
+    return scored
+
+
+def score_rows(
+    run: Run,
+    room: str,
+    task: str,
+    rows: Any,
+    *,
+    budget: float | None = None,
+    episodes_per_day: float | None = None,
+    remember: bool = False,
+) -> Any:
+    """Score one frame or file for one room and task. The run keeps its models in memory between calls."""
+    if not _has_model(run, room, task):
+        raise HomeroomError(f"{run.folder} has no model for the task {task} in {room}. {_REFRESH}")
+    settings = _with_budget(run.manifest.settings, budget, episodes_per_day)
+    table, _ = load_table(rows, run.manifest.campus.tasks[task], settings)
+    frame = _judge(run, room, table, settings)
+    if remember:
+        _remember(run, room, table)
+    return _like(rows, frame)
+
+
+def _with_budget(settings: Settings, budget: float | None, episodes_per_day: float | None) -> Settings:
+    if budget is None and episodes_per_day is None:
+        return settings
+    if episodes_per_day is None:  # a budget that is asked for must not lose to the settings' episodes
+        settings = settings.model_copy(update={"alerts": AlertSettings()})
+    return overridden(settings, alerts={"budget": budget, "episodes_per_day": episodes_per_day})
+
+
+def _check_out(out: Path, campus: Source, run: Run, *, overwrite: bool) -> None:
+    inputs = [run.folder, *([] if isinstance(campus, Mapping) else [Path(campus)])]
+    holds_data = out.is_dir() and any(not _is_scored(path) for path in out.glob("*/*.csv"))
+    if holds_data or out.resolve() in map(Path.resolve, inputs):
+        raise HomeroomError(
+            f"{out} holds a campus or a run, which scored files must not replace. Choose another --out."
+        )
+    if is_taken(out) and not overwrite:
+        raise HomeroomError(f"{out} is not empty. Choose another --out, or add --overwrite.")
+
+
+def _is_scored(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(1 << 20).rstrip().endswith((b"score,alert,reason", b"prediction"))
+
+
+def _has_model(run: Run, room: str, task: str) -> bool:
+    return task in run.manifest.campus.rooms.get(room, ()) and run.cell(room, task).model is not None
+
+
+def _judge(run: Run, room: str, table: Table, settings: Settings) -> pl.DataFrame:
+    model = run.cell(room, table.task.name).model
+    assert model is not None
+    return verdicts(model, table, settings.alerts, run.history(room, table) if model.experts.context else None)
+
+
+def _remember(run: Run, room: str, table: Table) -> None:
+    model = run.cell(room, table.task.name).model
+    if model and model.experts.context:
+        run.save_history(room, context.remembered(run.history(room, table), table))
+
+
+def _like(given: Any, frame: pl.DataFrame) -> Any:
+    """A pandas frame gets a pandas frame back, with its index."""
+    if not hasattr(given, "iloc"):
+        return frame
+    converted = frame.to_pandas()
+    return converted.set_axis(given.index) if len(given) == len(converted) else converted

@@ -1,0 +1,40 @@
+"""The command line. It only parses and prints."""
+
+import os
+import sys
+from pathlib import Path
+
+import typer
+
+from homeroom.cli import campuses, scoring, training
+from homeroom.errors import HomeroomError
+
+app = typer.Typer(
+    help="Classrooms learn from each other's device data, while no pupil's data leaves its room.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks print local variables, which hold rows
+)
+for command in (
+    campuses.init,
+    training.train,
+    scoring.score,
+    training.refresh,
+    scoring.evaluate,
+    campuses.simulate,
+):
+    app.command()(command)
+app.command("import")(campuses.import_files)
+
+
+def main() -> None:
+    # Compiled steps depend on the shapes of tasks alone, so later runs can use them again.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeroom"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    try:
+        app()
+    except HomeroomError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'The system'}: {error.strerror or error}. Mend that, then try again.")

@@ -1,0 +1,1 @@
+"""Results for people: metrics, summaries, figures and pages."""

@@ -1,0 +1,64 @@
+"""Nested dataclasses of arrays in one safetensors file. Reading one runs no code."""
+
+import dataclasses
+import datetime
+import hashlib
+import json
+from collections.abc import Hashable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+
+from homeroom.errors import HomeroomError
+from homeroom.storage import write_file
+
+T = TypeVar("T")
+_ARRAY = "@array"
+
+
+def save(path: Path, value: object) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def plain(node: Any) -> Any:
+        if isinstance(node, np.ndarray):
+            arrays[name := str(len(arrays))] = np.asarray(node, order="C")
+            return {_ARRAY: name}
+        if isinstance(node, BaseModel):
+            return node.model_dump(mode="json")
+        if dataclasses.is_dataclass(node):
+            return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+        return node.isoformat() if isinstance(node, datetime.date) else node.item()
+
+    tree = json.dumps(value, default=plain).encode()
+    arrays["tree"] = np.frombuffer(tree, np.uint8)
+    write_file(path, safetensors.numpy.save(arrays | {"sha256": _digest(arrays)}))
+
+
+def load(path: Path, kind: type[T], mend: str) -> T:
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
+            raise ValueError("its checksum is wrong")
+        tree = json.loads(arrays["tree"].tobytes(), object_hook=lambda node: arrays.get(node.get(_ARRAY, ""), node))
+        return _adapter(cast(Hashable, kind)).validate_python([tree])[0]
+    except OSError as error:
+        raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
+    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+        raise HomeroomError(f"{path} is damaged. {mend}") from error
+
+
+def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter:
+    # pydantic takes a configuration for a container, though not for a dataclass itself.
+    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))

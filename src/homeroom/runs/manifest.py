@@ -1,0 +1,53 @@
+"""`run.json`: what a run is. It holds nothing that was computed from rows without passing the gate."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from homeroom.campus.schema import Schema
+from homeroom.campus.settings import Section, Settings
+from homeroom.errors import HomeroomError
+from homeroom.storage import write_file
+
+FILE_NAME = "run.json"
+FORMAT = 1
+
+Protection = Literal["private", "none", "alone"]
+
+
+class Guarantee(Section):
+    epsilon: float  # what the run spent, which is at most what its settings allow
+    delta: float
+    shared_noise: bool
+
+
+class Manifest(Section):
+    format: int = FORMAT
+    id: str
+    started: AwareDatetime
+    protection: Protection  # `alone` where nothing left any room
+    guarantee: Guarantee | None = None  # once a private run has finished
+    settings: Settings
+    campus: Schema
+    together: tuple[str, ...] = ()  # the tasks that have a shared model
+    drowned: tuple[str, ...] = ()  # those that had too few units to be learnt together
+
+    def write(self, folder: Path) -> None:
+        write_file(folder / FILE_NAME, self.model_dump_json(indent=1, exclude_unset=False).encode())
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    try:
+        found = json.loads(path.read_bytes())
+        if found["format"] > FORMAT:
+            raise HomeroomError(f"{path} has format {found['format']}, from a later release. Upgrade Homeroom.")
+        return Manifest.model_validate(found)
+    except OSError as error:
+        raise HomeroomError(
+            f"Cannot read {path}: {error.strerror}. Name the folder that `homeroom train` wrote."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise HomeroomError(f"{path} is damaged. Restore the run from a backup, or train again.") from error

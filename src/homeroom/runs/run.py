@@ -1,0 +1,112 @@
+"""A run folder, read as far as it is needed."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from homeroom.campus.table import TIME, Note, Table
+from homeroom.errors import HomeroomError
+from homeroom.federation.progress import Milestone
+from homeroom.models.task_model import TaskModel
+from homeroom.runs import archive
+from homeroom.runs.manifest import Manifest, read_manifest
+from homeroom.scoring.room_model import RoomModel
+from homeroom.storage import write_file, writing
+
+_RESTORE = "Restore the run from a backup, or train again."
+_REFRESH = "Run `homeroom refresh` to fit this room again."
+
+
+@dataclass(frozen=True)
+class Shared:
+    models: dict[str, TaskModel]
+    history: tuple[Milestone, ...]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a room keeps for one task."""
+
+    model: RoomModel | None  # None where its rows allowed none
+    rows: int
+    notes: tuple[Note, ...]
+
+
+def unfinished(folder: Path) -> Path:
+    """Where a run is built. It takes its own name only when whole."""
+    folder = folder.resolve()
+    return folder.with_name(f"{folder.name}.unfinished")
+
+
+class Run:
+    def __init__(self, folder: str | Path, manifest: Manifest | None = None) -> None:
+        self.folder = Path(folder)
+        if manifest is None and not self.folder.exists() and unfinished(self.folder).exists():
+            raise HomeroomError(f"{folder} has not finished training. Run `homeroom train` again with --resume.")
+        self.manifest = manifest or read_manifest(self.folder)
+        self._cells: dict[tuple[str, str], Cell] = {}
+        self._histories: dict[tuple[str, str], pl.DataFrame] = {}
+
+    @property
+    def places(self) -> list[tuple[str, str]]:
+        """Every room and task."""
+        return [(room, task) for room, tasks in self.manifest.campus.rooms.items() for task in tasks]
+
+    @cached_property
+    def shared(self) -> Shared:
+        return (
+            Shared({}, ()) if self.manifest.protection == "alone" else archive.load(self._shared_path, Shared, _RESTORE)
+        )
+
+    def save_shared(self, shared: Shared) -> None:
+        self._make_folder(self._shared_path.parent)
+        archive.save(self._shared_path, shared)
+        self.shared = shared
+
+    def cell(self, room: str, task: str) -> Cell:
+        if (room, task) not in self._cells:
+            self._cells[room, task] = archive.load(self._path(room, task, "safetensors"), Cell, _REFRESH)
+        return self._cells[room, task]
+
+    def save_cell(self, room: str, task: str, cell: Cell) -> None:
+        path = self._path(room, task, "safetensors")
+        self._make_folder(path.parent.parent)
+        self._make_folder(path.parent)
+        archive.save(path, cell)
+        self._cells.pop((room, task), None)
+
+    def history(self, room: str, like: Table) -> Table | None:
+        """The last rows of each device that the room has seen, in the time zone of the table given."""
+        place = room, like.task.name
+        path = self._path(*place, "history.parquet")
+        if place not in self._histories:
+            if not path.exists():
+                return None
+            try:
+                self._histories[place] = pl.read_parquet(io.BytesIO(path.read_bytes()))
+            except (OSError, pl.exceptions.PolarsError) as error:
+                raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh`.") from error
+        frame = self._histories[place].cast({TIME: like.frame[TIME].dtype})
+        return Table(like.task, str(path), frame, pl.DataFrame())
+
+    def save_history(self, room: str, history: Table) -> None:
+        history.frame.write_parquet(content := io.BytesIO())
+        write_file(self._path(room, history.task.name, "history.parquet"), content.getvalue())
+        self._histories[room, history.task.name] = history.frame
+
+    @property
+    def _shared_path(self) -> Path:
+        return (
+            self.folder / ("shared" if self.manifest.protection == "private" else "unprotected") / "model.safetensors"
+        )
+
+    def _path(self, room: str, task: str, suffix: str) -> Path:
+        return self.folder / "rooms" / room / f"{task}.{suffix}"
+
+    @staticmethod
+    def _make_folder(folder: Path) -> None:
+        with writing(folder):
+            folder.mkdir(mode=0o700, exist_ok=True)

@@ -1,0 +1,69 @@
+"""The folder in which a run is built, with its checkpoint."""
+
+import shutil
+from pathlib import Path
+
+from homeroom.errors import HomeroomError
+from homeroom.federation.progress import Progress
+from homeroom.runs import archive, manifest
+from homeroom.runs.manifest import Manifest, read_manifest
+from homeroom.runs.run import unfinished
+from homeroom.storage import is_taken, move_folder, new_folder, writing
+
+_CHECKPOINT = "checkpoint.safetensors"
+
+
+class Workshop:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.folder = unfinished(out)
+
+    def check(self, *, resume: bool, overwrite: bool) -> None:
+        """Refuse, before any work, to lose an earlier run or anything that is not a run."""
+        for folder in (self.out, self.folder):
+            if is_taken(folder) and not (folder / manifest.FILE_NAME).is_file():
+                raise HomeroomError(f"{folder} exists and is not a run. Choose another --out.")
+        if is_taken(self.folder) and not (resume or overwrite):
+            raise HomeroomError(
+                f"{self.folder} holds an unfinished run. Add --resume to go on, or --overwrite to start again."
+            )
+        if is_taken(self.out) and not (resume or overwrite):
+            raise HomeroomError(f"{self.out} already holds a run. Choose another --out, or add --overwrite.")
+
+    def open(self, wanted: Manifest, *, resume: bool) -> tuple[Manifest, Progress | None]:
+        """The run to work on, and how far it had come."""
+        if not (resume and is_taken(self.folder)):
+            with new_folder(self.folder, replace=True) as draft:
+                wanted.write(draft)
+            return wanted, None
+        found = read_manifest(self.folder)
+        same = (found.protection, found.settings.training, found.settings.privacy.epsilon, found.settings.privacy.delta)
+        if same != (
+            wanted.protection,
+            wanted.settings.training,
+            wanted.settings.privacy.epsilon,
+            wanted.settings.privacy.delta,
+        ):
+            raise HomeroomError(
+                f"{self.folder} began with other options. Give the same ones, or --overwrite to start again."
+            )
+        if found.campus != wanted.campus or found.settings.privacy.colluding != wanted.settings.privacy.colluding:
+            raise HomeroomError(
+                f"The rooms, tasks or columns have changed since {self.folder} began. Use --overwrite to start again."
+            )
+        path = self.folder / _CHECKPOINT
+        return found, archive.load(path, Progress, "Use --overwrite to start again.") if path.exists() else None
+
+    def checkpoint(self, progress: Progress) -> None:
+        archive.save(self.folder / _CHECKPOINT, progress)
+
+    def finish(self, finished: Manifest) -> None:
+        finished.write(self.folder)
+        with writing(self.out):
+            for draft in self.folder.rglob(".*"):  # files that a crash cut short
+                draft.unlink()
+            move_folder(self.folder, self.out.resolve())
+            (self.out / _CHECKPOINT).unlink(missing_ok=True)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""How the experts' views become one answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from homeroom.campus.schema import Task
+from homeroom.scoring.expert import INCIDENT, Views
+
+WEIGHTS = {"network": 1.4, "neighbours": 1.3, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
+_LEVELS = np.array([0.5, 0.9, 0.99])
+_TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
+_BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
+_MARGIN = 5.0  # how odd a row must be to outweigh being unlike the known incidents
+
+
+@dataclass(frozen=True)
+class Rarity:
+    """Maps a view onto how rarely normal rows reach it: 0 at their median, and 1 more for each fifth as many."""
+
+    weight: float
+    views: np.ndarray  # ascending
+    rarities: np.ndarray
+
+    def __call__(self, view: np.ndarray) -> np.ndarray:
+        slope = np.ptp(self.rarities) / np.ptp(self.views)
+        below, above = np.minimum(view - self.views[0], 0), np.maximum(view - self.views[-1], 0)
+        inside = np.interp(view, self.views, self.rarities)
+        return self.weight * (inside + slope * below + _TAIL * np.log1p(slope * above / _TAIL))
+
+
+@dataclass(frozen=True)
+class Line:
+    slope: float
+    zero: float = 0.0
+
+    def __call__(self, view: np.ndarray) -> np.ndarray:
+        return self.slope * (view - self.zero)
+
+
+@dataclass(frozen=True)
+class Blend:
+    odd: dict[str, Rarity]  # views of how odd a row is
+    added: dict[str, Line]  # predictions, or views of its likeness to known incidents
+    trust: float = 0.0  # from 0 to 1, in the known incidents
+
+    def oddness(self, views: Views) -> Views:
+        return {name: rarity(views[name]) for name, rarity in self.odd.items()}
+
+    def sum(self, views: Views) -> np.ndarray:
+        return np.sum([line(views[name]) for name, line in self.added.items()], axis=0)
+
+    def score(self, views: Views) -> np.ndarray:
+        """(rows,) A row is about as odd as the view that finds it oddest, since each sees what the others miss."""
+        odd = np.logaddexp.reduce(np.array(list(self.oddness(views).values())))
+        if not self.added:
+            return odd
+        return np.logaddexp(self.trust * self.sum(views) + _BESIDE * odd, odd - _MARGIN * self.trust)
+
+
+def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
+    """Put each view on the scale of its held-out `normal` rows. `trust` lowers the weights of the views it names."""
+    weights = {name: WEIGHTS.get(name, 1.0) * trust.get(name, 1.0) for name in normal}
+    like = [name for name in normal if name.endswith(INCIDENT)]
+    whole = sum(weights[name] for name in like)
+    return Blend(
+        {name: _rarity(name, view, weights[name]) for name, view in normal.items() if name not in like},
+        {name: Line(weights[name] / whole / (normal[name].std() + 0.05), np.median(normal[name])) for name in like},
+        max((trust.get(name, 1.0) for name in like), default=0.0),
+    )
+
+
+def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
+    if name == "context-stuck":  # it is already a share of the longest ordinary run, and mostly 0
+        return Rarity(weight, np.array([0.6, 1.0]), np.array([0.0, 6.0]))
+    levels = _LEVELS if len(normal) >= 100 else _LEVELS[:2]
+    apart = 0.02 * np.arange(len(levels))  # for a view that hardly varies
+    return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
+
+
+def for_predictions(task: Task, names: list[str], held: Views, labels: np.ndarray) -> Blend:
+    """Between equal weights and those with the least squared error on held-out rows.
+
+    Held-out rows flatter the room's own forest when the same people are in both parts, so they get only half a say.
+    """
+    weights = dict.fromkeys(names, 1 / len(names))
+    known = ~np.isnan(labels)
+    if len(held) == 2 and known.any():
+        truth = np.eye(len(task.classes))[labels[known].astype(int)] if task.classes else labels[known, None]
+        (first, a), (second, b) = ((name, view[known]) for name, view in held.items())
+        best = np.clip(np.sum((truth.clip(-1e100, 1e100) - b) * (a - b)) / max(np.sum((a - b) ** 2), 1e-100), 0, 1)
+        shift = (best - 0.5) * known.sum() / (known.sum() + 30) * (0.5 if task.classes else 1)
+        weights = {first: 0.5 + shift, second: 0.5 - shift}
+    return Blend({}, {name: Line(weight) for name, weight in weights.items()})

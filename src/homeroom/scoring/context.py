@@ -1,0 +1,144 @@
+"""Time context: how a reading departs from the room's daily profile and from its device's recent level."""
+
+import datetime
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from homeroom.campus.table import DEVICE, PERSON, TIME, Table
+from homeroom.models import mixtures
+from homeroom.models.mixtures import Mixture
+from homeroom.scoring import scale
+from homeroom.scoring.expert import Views, is_normal, normal_rows
+from homeroom.scoring.scale import Scale
+
+SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
+_LEVEL, _RECENT, _SUSTAINED = 288, 24, 4  # windows, in a device's own rows
+MEMORY = _LEVEL + _SUSTAINED  # earlier rows of a device that can bear on a score
+_SLOTS = 96  # in a day
+_RIDGE = 0.05
+
+
+@dataclass(frozen=True)
+class Context:
+    scale: Scale
+    holidays: tuple[datetime.date, ...]
+    profile: np.ndarray  # (2 * _SLOTS + 1, columns): working days, days off, and last for a row without a time
+    spreads: np.ndarray  # (views, columns)
+    shapes: tuple[Mixture, ...]  # for each view, one Gaussian over its scaled departures
+    stills: np.ndarray  # (columns,) the longest run of repeats that is still ordinary
+
+    def judge(self, table: Table, history: Table | None = None) -> Views:
+        departures, repeats = self.departures(table, history)
+        views = {
+            f"context-{name}": np.linalg.norm(mixtures.whitened(shape, _scaled(departure, spread))[0], axis=1)
+            for (name, departure), spread, shape in zip(departures.items(), self.spreads, self.shapes, strict=True)
+        }
+        return views | {"context-stuck": (repeats / self.stills).max(axis=1)}
+
+    def departures(self, table: Table, history: Table | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each view's (rows, columns) standardised departures, and how often each value has repeated."""
+        both = _before(history, table).followed_by(table) if history else table
+        z = self.scale.standardise(both)
+        views, repeats = _departures(both, z, z - self.profile[_slots(both, self.holidays)])
+        return {name: view[-len(table) :] for name, view in views.items()}, repeats[-len(table) :]
+
+
+def remembered(history: Table | None, table: Table) -> Table:
+    """The rows that later scores can depend on. Where both have a device's reading at one time, the new one stands."""
+    frame = table.frame
+    if history:
+        frame = pl.concat([history.frame.join(frame, on=[SERIES, pl.col(TIME)], how="anti"), frame])
+    return _last(replace(table, frame=frame))
+
+
+def _before(history: Table, table: Table) -> Table:
+    """The end of each device's history, up to its first row in `table`."""
+    firsts = table.frame.group_by(SERIES).agg(pl.col(TIME).min())
+    first = SERIES.replace_strict(firsts["series"], firsts[TIME], default=None)
+    return _last(replace(history, frame=history.frame.filter(pl.col(TIME) < first)))
+
+
+def _last(table: Table) -> Table:
+    frame = table.frame.drop_nulls(TIME).sort(TIME, maintain_order=True)
+    frame = frame.filter(pl.int_range(pl.len(), 0, -1).over(SERIES) <= MEMORY)
+    return Table(table.task, table.source, frame, pl.DataFrame())
+
+
+def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
+    normal = is_normal(table)
+    measure = scale.fit(normal_rows(table))
+    z, slots = measure.standardise(table), _slots(table, holidays)
+    profile = _profile(z[normal], slots[normal])
+    departures, repeats = _departures(table, z, z - profile[slots])
+    spreads, shapes = [], []
+    for departure in departures.values():
+        known = np.nan_to_num(departure[normal])
+        spread = np.hypot(np.quantile(np.abs(known), 0.9, axis=0) / 1.64, 0.3 * known.std(axis=0)) + 0.01
+        scaled = _scaled(known, spread)
+        covariance = scaled.T @ scaled / (len(scaled) + 1) + (_RIDGE + z.shape[1] / len(scaled)) * np.eye(z.shape[1])
+        spreads.append(spread)
+        shapes.append(Mixture(np.ones(1), np.zeros((1, z.shape[1])), covariance[None], np.zeros(1)))
+    stills = 2 + 1.5 * repeats[normal].max(axis=0)
+    # A column that often stands still for hours cannot be called stuck.
+    return Context(
+        measure, holidays, profile, np.array(spreads), tuple(shapes), np.where(stills > _RECENT, np.inf, stills)
+    )
+
+
+def _scaled(departures: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return 3 * np.arcsinh(departures / spread / 3)
+
+
+def _slots(table: Table, holidays: tuple[datetime.date, ...]) -> np.ndarray:
+    """(rows,) the quarter of an hour on the local clock, counted on past a day's last for days off."""
+    time = pl.col(TIME).dt
+    off = (time.weekday() > 5) | time.date().is_in(pl.Series(holidays, dtype=pl.Date).implode())
+    slot = (time.hour().cast(pl.Int32) * 60 + time.minute()) * _SLOTS // 1440 + off * _SLOTS
+    return table.frame.select(slot.fill_null(2 * _SLOTS)).to_series().to_numpy()
+
+
+def _profile(z: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Medians by hour, then by quarter, then by kind of day. Each refines the last as far as its rows allow."""
+    every, profile = np.arange(2 * _SLOTS), np.zeros((2 * _SLOTS + 1, z.shape[1]))
+    z, slots = z[slots < 2 * _SLOTS], slots[slots < 2 * _SLOTS]
+    for cells in (every % _SLOTS // 4, every % _SLOTS, every // 4, every):
+        rests = pl.DataFrame(z - profile[slots], orient="row").fill_nan(None)
+        shrunk = pl.all().median() * pl.all().count() / (pl.all().count() + 10)
+        found = rests.group_by(cell=pl.Series(cells[slots])).agg(shrunk).fill_null(0)
+        steps = np.zeros_like(profile)
+        steps[found["cell"].to_numpy()] = found.drop("cell").to_numpy()
+        profile[:-1] += steps[cells]
+    return profile
+
+
+def _departures(table: Table, z: np.ndarray, residuals: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    order = table.frame.select(pl.arg_sort_by(SERIES, TIME, maintain_order=True)).to_series().to_numpy()
+    # A row without a time has no place in its device's series, so it stands alone.
+    starts = SERIES.ne_missing(SERIES.shift()) | pl.col(TIME).is_null() | pl.col(TIME).shift().is_null()
+    series = table.frame[order].select(starts.cum_sum()).to_series().to_numpy()
+    age = (np.arange(len(order)) - np.searchsorted(series, series))[:, None]  # earlier rows of the same device
+    residuals, z = residuals[order], z[order]
+
+    def rolled(values: np.ndarray, window: pl.Expr) -> np.ndarray:
+        frame = pl.DataFrame(values, orient="row").fill_nan(None)
+        return frame.select(window.over(pl.Series(series)) if age[-1] < len(age) - 1 else window).to_numpy()
+
+    def level(window: int) -> np.ndarray:
+        known = np.minimum(age, window)
+        return (
+            np.nan_to_num(rolled(residuals, pl.all().rolling_median(window, min_samples=1).shift()))
+            * known
+            / (known + 3)
+        )
+
+    slow = residuals - level(_LEVEL)
+    sustained = rolled(slow, pl.all().rolling_sum(_SUSTAINED, min_samples=1)) / _SUSTAINED
+    sustained = sustained.clip(-np.abs(slow), np.abs(slow))  # so that it ends when the readings return to normal
+    views = {"level": slow, "recent": residuals - level(_RECENT), "sustained": sustained}
+    changed = (z != np.roll(z, 1, axis=0)) | (age == 0)
+    places = np.arange(len(z))[:, None]
+    repeats = np.minimum(places - np.maximum.accumulate(places * changed), _LEVEL)
+    back = np.argsort(order)
+    return {name: view[back] for name, view in views.items()}, repeats[back]

@@ -1,0 +1,47 @@
+"""What every expert offers."""
+
+from typing import Protocol
+
+import numpy as np
+
+from homeroom.campus.table import TIME, Table
+
+Views = dict[str, np.ndarray]
+INCIDENT = "/incident"
+
+
+class Expert(Protocol):
+    def judge(self, table: Table) -> Views:
+        """One or more named views of the rows. A row's view owes nothing to later rows.
+
+        For anomalies a view is (rows,), finite, and higher for stranger rows; one whose name ends in `/incident` says
+        how much a row is like the known incidents. For classes it is (rows, classes) probabilities, and for regression
+        (rows, 1) values.
+        """
+
+
+def is_normal(table: Table) -> np.ndarray:
+    """(rows,) Known incidents are kept out of what counts as normal."""
+    return ~((table.labels == 1) & (table.task.kind == "anomaly" and table.task.label is not None))
+
+
+def normal_rows(table: Table) -> Table:
+    normal = is_normal(table)
+    return table if normal.all() else table.take(np.flatnonzero(normal))
+
+
+def latest(table: Table, most: int) -> Table:
+    """At most so many rows: the latest where there are times, else a sample, and known incidents first."""
+    if len(table) <= most:
+        return table
+    times = table.frame[TIME].rank("dense").fill_null(0).to_numpy()
+    order = np.lexsort((np.random.default_rng(0).random(len(table)), times))[::-1]
+    incidents, normal = order[~is_normal(table)[order]][: most // 2], order[is_normal(table)[order]]
+    return table.take(np.sort(np.r_[incidents, normal[: most - len(incidents)]]))
+
+
+def thinned(table: Table, most: int) -> Table:
+    """At most so many rows, spread over the table without keeping step with any period in it."""
+    if len(table) <= most:
+        return table
+    return table.take(np.sort(np.random.default_rng(0).choice(len(table), most, replace=False)))

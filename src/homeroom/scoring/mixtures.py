@@ -1,0 +1,65 @@
+"""The shared mixtures, adapted to the room."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from homeroom.campus.table import Table
+from homeroom.models import mixtures
+from homeroom.models.features import features_of
+from homeroom.models.mixtures import Mixture
+from homeroom.models.sums import Sums
+from homeroom.models.task_model import TaskModel
+from homeroom.scoring.expert import Views, normal_rows, thinned
+
+_PRESENCE = 1.6  # rows shape a mixture through every pass of EM, so they count for more than their share of one
+_STEPS = 3
+_MOST_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class AdaptedMixtures:
+    model: TaskModel
+
+    def judge(self, table: Table) -> Views:
+        model = self.model
+        points = model.points(features_of(table))
+        rows, readings = zip(*(mixtures.surprise(mixture, points) for mixture in model.mixtures), strict=True)
+        surprise = np.mean(rows, axis=0)
+        views = {"mixtures": surprise}
+        if model.task.numbers:
+            # One wrong reading among many hardly moves the density of the whole row.
+            views["mixtures-reading"] = np.mean(readings, axis=0)[:, : len(model.task.numbers)].max(axis=1)
+        if model.incidents and model.knows_incidents:
+            views["mixtures/incident"] = np.arcsinh((surprise - mixtures.surprise(model.incidents, points)[0]) / 10)
+        return views
+
+
+def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMixtures:
+    """The shared mixtures have seen the rows that are `held` out, so their part is taken out again first."""
+    shared = model.mixtures
+    if held is not None:
+        points = _points(model, held)
+        shared = tuple(
+            mixtures.without(mixture, _sums(mixture, points), model.bins.count / _PRESENCE) for mixture in shared
+        )
+    points = _points(model, table)
+    return AdaptedMixtures(replace(model, mixtures=tuple(_adapt(mixture, points) for mixture in shared), layers=None))
+
+
+def _points(model: TaskModel, table: Table) -> np.ndarray:
+    return model.points(features_of(thinned(normal_rows(table), _MOST_ROWS)))
+
+
+def _sums(mixture: Mixture, points: np.ndarray) -> Sums:
+    # A far-off row counts for less, since it may be an incident that nobody labelled.
+    return mixtures.contribute(mixture, points, lambda norms: 1 / np.maximum(norms / 3, 1))
+
+
+def _adapt(shared: Mixture, points: np.ndarray) -> Mixture:
+    """EM on the room's rows, in which the shared covariances count for as many rows as they are worth."""
+    columns, mixture = points.shape[1], shared
+    prior = shared.evidence.clip(columns / 2, 5 * columns + 10)
+    for _ in range(_STEPS):
+        mixture = mixtures.update(mixture, _sums(mixture, points), 0.0, prior, mean_prior=8.0)
+    return mixture

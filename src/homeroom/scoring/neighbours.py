@@ -1,0 +1,57 @@
+"""The room's own nearest neighbours."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from homeroom.campus.table import Table
+from homeroom.scoring import scale
+from homeroom.scoring.expert import Views, normal_rows, thinned
+from homeroom.scoring.scale import Scale
+
+_MOST_ROWS = 2048
+_NEAREST = 3
+_BLOCK = 256  # rows whose distances fit in the processor's cache
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    scale: Scale
+    points: np.ndarray  # (rows, columns + marks) normal rows, standardised, with no value missing
+    lengths: np.ndarray  # (columns + marks,) what a step of 1 counts for
+
+    def judge(self, table: Table) -> Views:
+        points = self.place(table)
+        gaps = np.nan_to_num(np.abs(points[:, None] - self.points[self.nearest(points, _NEAREST)]))
+        return {"neighbours": (gaps @ self.lengths).mean(axis=1) / np.sqrt(len(self.lengths))}
+
+    def place(self, table: Table) -> np.ndarray:
+        return np.hstack([self.scale.standardise(table), self.scale.marks(table)])
+
+    def nearest(self, points: np.ndarray, count: int) -> np.ndarray:
+        """(rows, count) the nearest stored rows, judged on the values that each point has."""
+        present = ~np.isnan(points)
+        queries = np.hstack([np.where(present, points, 0), present]).astype(np.float32)
+        found = np.empty((len(points), min(count, len(self.points))), dtype=np.intp)
+        for first in range(0, len(points), _BLOCK):
+            distances = queries[first : first + _BLOCK] @ self._terms
+            rows = np.arange(len(distances))
+            for turn in range(found.shape[1]):
+                found[first + rows, turn] = best = distances.argmin(axis=1)
+                distances[rows, best] = np.inf
+        return found
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """What a point and its presence multiply to give its squared distances, less its own squared length."""
+        return np.ascontiguousarray(np.hstack([-2 * self.points, self.points**2]).T, dtype=np.float32)
+
+
+def fit(table: Table) -> Neighbours:
+    normal = thinned(normal_rows(table), _MOST_ROWS)
+    measure = scale.fit(normal)
+    marks = measure.marks(normal)
+    # A category's value that the room has never seen is as odd as a reading far outside its range.
+    lengths = np.r_[np.ones(len(measure.centre)), np.where(marks.any(axis=0), 1.0, 8.0)]
+    return Neighbours(measure, np.hstack([np.nan_to_num(measure.standardise(normal)), marks]), lengths)

@@ -1,0 +1,126 @@
+"""One room's model for one task, and how it is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from homeroom.campus.settings import Settings
+from homeroom.campus.table import TIME, Table
+from homeroom.models.task_model import TaskModel
+from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, thresholds
+from homeroom.scoring.blend import Blend
+from homeroom.scoring.context import Context
+from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest
+from homeroom.scoring.folds import folds_of
+from homeroom.scoring.forest import Forest
+from homeroom.scoring.mixtures import AdaptedMixtures
+from homeroom.scoring.neighbours import Neighbours
+from homeroom.scoring.network import TunedNetwork
+from homeroom.scoring.thresholds import NormalScores
+
+FEWEST_ROWS = 8  # normal ones, for a threshold
+MOST_ROWS = 20_000  # more would slow the room's experts and not improve them
+_TREES, _FOLD_TREES = 80, 20
+_CHUNK = 2048  # rows in memory at once
+
+
+class Unfit(Exception):
+    """The room's rows allow no model. The message says why."""
+
+
+@dataclass(frozen=True)
+class Experts:
+    network: TunedNetwork | None = None
+    mixtures: AdaptedMixtures | None = None
+    neighbours: Neighbours | None = None
+    forest: Forest | None = None
+    context: Context | None = None
+
+    def judge(self, table: Table, history: Table | None = None) -> Views:
+        """`table` must have a row. Only time context sees rows together, and the `history` before them."""
+        by_row: list[Expert] = [one for one in (self.network, self.mixtures, self.neighbours, self.forest) if one]
+        parts = [
+            {name: view for expert in by_row for name, view in expert.judge(chunk).items()} for chunk in _chunks(table)
+        ]
+        views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return views | (self.context.judge(table, history) if self.context else {})
+
+
+@dataclass(frozen=True)
+class RoomModel:
+    experts: Experts
+    blend: Blend
+    normal: NormalScores | None = None  # for anomalies
+    usual: Neighbours | None = None  # for anomalies without the room's own expert: the rows that reasons compare with
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a room's experts start from, besides its own rows."""
+
+    model: TaskModel | None
+    noisy: bool = False  # whether the network's last training was under noise
+    pool: Table | None = None  # the other rooms' rows, under the pooled method
+
+
+def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
+    task, table = table.task, latest(table, MOST_ROWS)
+    normal = is_normal(table)
+    if task.kind == "anomaly" and normal.sum() < FEWEST_ROWS:
+        raise Unfit(f"a threshold needs {FEWEST_ROWS} normal rows, and it has {normal.sum()}")
+    experts = _fit_experts(table, None, sources, settings)
+    names = list(experts.judge(table.take(np.arange(1))))
+    if not names:
+        raise Unfit("none of the chosen experts can learn from its rows")
+    if task.kind != "anomaly":
+        held = _held_out(table, names, sources, settings) if len(names) > 1 and len(table) >= FEWEST_ROWS else {}
+        return RoomModel(experts, blend.for_predictions(task, names, held, table.labels))
+    held = {name: view[normal] for name, view in _held_out(table, names, sources, settings).items()}
+    blended = blend.for_anomalies(held, _trust(table, sources))
+    scores = thresholds.keep(blended.score(held), table.frame[TIME].filter(normal))
+    return RoomModel(experts, blended, scores, None if experts.neighbours else neighbours.fit(table))
+
+
+def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: Settings) -> Experts:
+    task, model, wanted = table.task, sources.model, settings.training.experts
+    own, anomaly = table.followed_by(sources.pool), task.kind == "anomaly"
+    labelled = task.label and np.any(~is_normal(own) if anomaly else ~np.isnan(own.labels))
+    timed = anomaly and task.numbers and table.frame[TIME].count() > 0
+    trees = _TREES if held is None else _FOLD_TREES
+    return Experts(
+        network=network.fit(model, table) if model and model.layers and "network" in wanted else None,
+        mixtures=mixtures.fit(model, table, held) if model and model.mixtures and "mixtures" in wanted else None,
+        neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
+        forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
+        context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
+    )
+
+
+def _held_out(table: Table, names: list[str], sources: Sources, settings: Settings) -> Views:
+    """Each row's views from experts fitted without it. Where a fold's experts lack a view, it is the others' median."""
+    folds, views = folds_of(table), dict[str, np.ndarray]()
+    for fold in np.unique(folds):
+        rest, held = table.take(np.flatnonzero(folds != fold)), table.take(np.flatnonzero(folds == fold))
+        for name, view in _fit_experts(rest, held, sources, settings).judge(held, history=rest).items():
+            views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[folds == fold] = view
+    return {
+        name: np.where(np.isnan(view), np.nanmedian(view, axis=0), view)
+        for name, view in views.items()
+        if name in names
+    }
+
+
+def _trust(table: Table, sources: Sources) -> dict[str, float]:
+    incidents = int(np.sum(~is_normal(table.followed_by(sources.pool))))
+    trust = {f"forest{INCIDENT}": incidents / (incidents + 1)}
+    if model := sources.model:
+        # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
+        trust["network"] = 0.2 if sources.noisy else float(np.clip(model.bins.count / 2500, 0.2, 1))
+        trust |= dict.fromkeys((f"network{INCIDENT}", f"mixtures{INCIDENT}"), model.knows_incidents)
+    return trust
+
+
+def _chunks(table: Table) -> list[Table]:
+    if len(table) <= _CHUNK:
+        return [table]
+    return [table.take(np.arange(first, min(first + _CHUNK, len(table)))) for first in range(0, len(table), _CHUNK)]

@@ -1,0 +1,50 @@
+"""From a false-alert budget to a threshold. Held-out scores are kept, so the budget can change at any time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from homeroom.campus.settings import AlertSettings
+
+
+@dataclass(frozen=True)
+class Threshold:
+    value: float  # a higher score is an alert
+    rate: float  # the share of normal rows expected to raise one; above the budget where a room has few rows
+    low: float  # nine times in ten, the true share lies between these
+    high: float
+
+
+@dataclass(frozen=True)
+class NormalScores:
+    rows: np.ndarray  # the held-out scores of normal rows, ascending
+    hours: np.ndarray  # the highest of them in each hour that has any, ascending
+    days: float  # that they span
+
+    def cut(self, alerts: AlertSettings) -> float:
+        """Alerts less than an hour apart are one episode, so there are no more episodes than hours with an alert."""
+        if alerts.episodes_per_day and len(self.hours):
+            return _conformal(self.hours, alerts.episodes_per_day * self.days / len(self.hours))
+        return _conformal(self.rows, alerts.budget)
+
+    def threshold(self, alerts: AlertSettings) -> Threshold:
+        from scipy.special import betaincinv  # scoring needs only the cut
+
+        value = self.cut(alerts)
+        # The share of new rows above the k-th highest of n follows Beta(k, n + 1 - k).
+        rank = max(len(self.rows) - int(np.searchsorted(self.rows, value, side="right")) + 1, 1)
+        low, high = betaincinv(rank, max(len(self.rows) + 1 - rank, 1), [0.05, 0.95])
+        return Threshold(value, float(rank / (len(self.rows) + 1)), float(low), float(high))
+
+
+def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
+    timed = pl.DataFrame({"score": scores, "hour": times.dt.epoch("s") // 3600}).drop_nulls()
+    hours = timed.group_by("hour").max()
+    days = (np.ptp(hours["hour"].to_numpy()) + 1) / 24 if hours.height else 0.0
+    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), float(days))
+
+
+def _conformal(ascending: np.ndarray, share: float) -> float:
+    """The score that a new normal one exceeds with this chance, or the highest where there are too few to tell."""
+    return float(np.interp((len(ascending) + 1) * (1 - share) - 1, np.arange(len(ascending)), ascending))

@@ -1,0 +1,43 @@
+"""From a room's model and new rows to the scored rows."""
+
+import numpy as np
+import polars as pl
+
+from homeroom.campus.settings import AlertSettings
+from homeroom.campus.table import Table
+from homeroom.scoring import reasons
+from homeroom.scoring.room_model import RoomModel
+
+
+def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> pl.DataFrame:
+    """A row out for each row in: its time and ids, then `score`, `alert` and `reason`, or `prediction`."""
+    task = table.task
+    if task.kind == "anomaly":
+        columns = _alerts(model, table, alerts, history)
+    else:
+        outputs = model.blend.sum(model.experts.judge(table)) if len(table) else np.empty((0, 1))
+        predictions = (
+            pl.Series(task.classes).gather(outputs.argmax(axis=1)) if task.classes else pl.Series(outputs[:, 0])
+        )
+        columns = [predictions.alias("prediction")]
+    ours = {column.name for column in columns}
+    carried = [column.alias(f"{column.name}_in") if column.name in ours else column for column in table.carried]
+    return pl.DataFrame([*carried, *columns])
+
+
+def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> list[pl.Series]:
+    assert model.normal is not None
+    views = model.experts.judge(table, history) if len(table) else {}
+    scores = model.blend.score(views) if len(table) else np.empty(0)
+    blank = np.isnan(table.numbers).all(axis=1)
+    for category in table.task.categories:
+        blank &= table.frame[category.name].is_null().to_numpy()
+    alert = (scores > model.normal.cut(alerts)) & ~blank
+    why = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    if blank.any():
+        why = why.scatter(np.flatnonzero(blank), "the row has no readings")
+    if len(rows := np.flatnonzero(alert)):
+        why = why.scatter(rows, reasons.explain(model, table, history, views, rows))
+    if (broken := reasons.beyond_limits(table)) is not None:
+        alert, why = alert | broken.is_not_null().to_numpy(), broken.fill_null(why)
+    return [pl.Series("score", scores), pl.Series("alert", alert.astype(np.int8)), why.alias("reason")]
