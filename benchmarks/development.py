@@ -50,9 +50,12 @@ def unseen_people(source, out, held):
         rooms = read(source, task)
         if task in ("iot", "tablet"):
             for room, frame in rooms.items():
-                frame = frame[::-1] if held % 2 else frame
-                write(out, "train", room, task, frame[: len(frame) * 3 // 4])
-                write(out, "test", room, task, frame[len(frame) * 3 // 4 :])
+                tested = np.arange(len(frame)) % 4 == held
+                if task == "iot":  # the files have no dates, so days are told apart by what changes slowly
+                    slow = scale(frame[["indoor_relative_humidity", "pm2.5", "voc", "air_temperature"]].rank())
+                    tested = KMeans(9, random_state=0).fit_predict(slow) % 3 == held
+                write(out, "train", room, task, frame[~tested])
+                write(out, "test", room, task, frame[tested])
             continue
         names = list(rooms)
         strangers = pd.concat([rooms.pop(names[held]), rooms.pop(names[held + 4])])
@@ -110,21 +113,21 @@ def faulty_series(source, out):
     for room, frame in read(source, "server").items():
         cut = len(frame) * 2 // 3
         test = frame[cut:].reset_index(drop=True).assign(label=0)
-        columns = [column for column in frame.columns[1:] if frame[column].nunique() > 9]
+        moving = [column for column in frame.columns[1:] if frame[column].nunique() > 9]
+        load = [column for column in moving if frame[column].autocorr(288) > 0.5]
         for start in rng.choice(np.arange(20, len(test) - 80, 100), 9, replace=False):
-            length = int(np.exp(rng.uniform(np.log(3), np.log(60))))
-            rows = slice(start, start + length - 1)
+            length = int(np.exp(rng.uniform(np.log(5), np.log(70))))
+            rows, kind = slice(start, start + length - 1), rng.random()
             shape = [np.ones(length), np.linspace(0.3, 1.3, length), rng.uniform(0.2, 1.5, length)][rng.integers(3)]
-            if rng.random() < 0.5:
-                # Load falls or surges: every column that follows it moves together.
-                load = [column for column in columns if frame[column].autocorr(288) > 0.5]
-                floor, size = frame[load].min(), rng.choice([-1, -1, 1]) * rng.uniform(0.15, 0.6)
-                test.loc[rows, load] = (floor + (test.loc[rows, load] - floor) * (1 + size * shape[:, None])).round(2)
-                test.loc[rows, "label"] = 1
-                continue
-            for column in rng.choice(columns, rng.integers(1, 4), replace=False):
-                size = rng.choice([-1, 1, 1]) * rng.uniform(1, 4) * frame[column].std()
-                test.loc[rows, column] = (test.loc[rows, column] + size * shape).clip(lower=0).round(2)
+            if kind < 0.8:  # the load falls or surges, in all the columns that follow it or in some
+                columns = load if kind < 0.55 else rng.choice(load, 4, replace=False)
+                size = (
+                    rng.choice([-1, -1, 1]) * rng.uniform(0.1, 0.4) * (test.loc[rows, columns] - frame[columns].min())
+                )
+            else:
+                columns = rng.choice(moving, rng.integers(1, 3), replace=False)
+                size = rng.uniform(1, 3) * frame[columns].std().to_numpy()
+            test.loc[rows, columns] = (test.loc[rows, columns] + size * shape[:, None]).round(2)
             test.loc[rows, "label"] = 1
         write(out, "train", room, "server", frame[:cut])
         write(out, "test", room, "server", test)

@@ -60,7 +60,8 @@ def score(
                 notes.append(Note(room, task, f"{len(table):,} rows have no model, so were not scored. {_REFRESH}"))
     if not places:
         raise HomeroomError(
-            f"{run.folder} has no model for any room and task of {loaded.folder or 'these frames'}. Name rooms as in training. {_REFRESH}"
+            f"{run.folder} has no model for any room and task of {loaded.folder or 'these frames'}. "
+            f"Name rooms as in training. {_REFRESH}"
         )
 
     results = each(

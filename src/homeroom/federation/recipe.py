@@ -17,9 +17,9 @@ from homeroom.privacy.plan import Plan, make_plan
 
 # The shares of the budget that each kind of task would choose. A campus gets their mean over its tasks.
 _SHARES = {
-    "unlabelled": {"bins": 0.24, "whole": 0.24, "regimes": 0.07, "mixtures": 0.32, "gradient": 0.10},
+    "unlabelled": {"bins": 0.18, "whole": 0.38, "regimes": 0.07, "mixtures": 0.29, "gradient": 0.05},
     "incidents": {"bins": 0.15, "whole": 0.12, "regimes": 0.04, "mixtures": 0.12, "gradient": 0.54},
-    "labelled": {"bins": 0.14, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.82},
+    "labelled": {"bins": 0.22, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.74},
 }
 _LOSS_SHARES = {"group-losses": 0.01, "room-losses": 0.02}
 _LOSS_RELEASES = 4
@@ -112,7 +112,7 @@ class Recipe:
         return make_plan(self.privacy, wanted, rooms, one_point=self.one_point)
 
     def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
-        size = self.training.step_size or (0.05 if self.privacy else 0.04)
+        size = self.training.step_size or 0.04
         return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
 
     def solver(self, rooms: int) -> Solver:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from homeroom.campus.schema import Task
 from homeroom.scoring.expert import INCIDENT, Views
 
-WEIGHTS = {"network": 1.4, "neighbours": 1.3, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
+WEIGHTS = {"network": 1.4, "neighbours": 1.3, "mixtures-reading": 0.6, "mixtures/incident": 0.5}  # the others have 1
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
 _BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
@@ -72,24 +71,22 @@ def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
 
 
 def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
-    if name == "context-stuck":  # it is already a share of the longest ordinary run, and mostly 0
-        return Rarity(weight, np.array([0.6, 1.0]), np.array([0.0, 6.0]))
+    if name == "context-stuck":  # it is 0 for every normal row, so it has no quantiles to go by
+        return Rarity(weight, np.array([0.0, 1.0]), np.array([-5.0, 7.0]))
     levels = _LEVELS if len(normal) >= 100 else _LEVELS[:2]
     apart = 0.02 * np.arange(len(levels))  # for a view that hardly varies
     return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
 
 
-def for_predictions(task: Task, names: list[str], held: Views, labels: np.ndarray) -> Blend:
-    """Between equal weights and those with the least squared error on held-out rows.
+def equal(names: list[str]) -> Blend:
+    """For classes. Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
+    return Blend({}, {name: Line(1 / len(names)) for name in names})
 
-    Held-out rows flatter the room's own forest when the same people are in both parts, so they get only half a say.
-    """
-    weights = dict.fromkeys(names, 1 / len(names))
+
+def for_values(held: Views, labels: np.ndarray) -> Blend:
+    """The mix of two views with the least squared error on held-out rows, drawn toward equal where those are few."""
     known = ~np.isnan(labels)
-    if len(held) == 2 and known.any():
-        truth = np.eye(len(task.classes))[labels[known].astype(int)] if task.classes else labels[known, None]
-        (first, a), (second, b) = ((name, view[known]) for name, view in held.items())
-        best = np.clip(np.sum((truth.clip(-1e100, 1e100) - b) * (a - b)) / max(np.sum((a - b) ** 2), 1e-100), 0, 1)
-        shift = (best - 0.5) * known.sum() / (known.sum() + 30) * (0.5 if task.classes else 1)
-        weights = {first: 0.5 + shift, second: 0.5 - shift}
-    return Blend({}, {name: Line(weight) for name, weight in weights.items()})
+    (first, a), (second, b) = ((name, view[known, 0]) for name, view in held.items())
+    best = np.clip((labels[known].clip(-1e100, 1e100) - b) @ (a - b) / max((a - b) @ (a - b), 1e-100), 0, 1)
+    shift = (best - 0.5) * known.sum() / (known.sum() + 30)
+    return Blend({}, {first: Line(0.5 + shift), second: Line(0.5 - shift)})

@@ -14,10 +14,12 @@ from homeroom.scoring.expert import Views, is_normal, normal_rows
 from homeroom.scoring.scale import Scale
 
 SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
-_LEVEL, _RECENT, _SUSTAINED = 288, 24, 4  # windows, in a device's own rows
+_LEVEL, _RECENT, _JUMP, _SUSTAINED = 288, 24, 5, 4  # windows, in a device's own rows
 MEMORY = _LEVEL + _SUSTAINED  # earlier rows of a device that can bear on a score
 _SLOTS = 96  # in a day
 _RIDGE = 0.05
+_LEVELS = np.array([0.8, 0.95, 0.995])
+_DEVIATES = np.array([0, 1.28, 1.96, 2.81])  # what a standard normal variable's size stays under, at 0 and each level
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,18 @@ class Context:
     scale: Scale
     holidays: tuple[datetime.date, ...]
     profile: np.ndarray  # (2 * _SLOTS + 1, columns): working days, days off, and last for a row without a time
-    spreads: np.ndarray  # (views, columns)
-    shapes: tuple[Mixture, ...]  # for each view, one Gaussian over its scaled departures
-    stills: np.ndarray  # (columns,) the longest run of repeats that is still ordinary
+    tails: dict[str, np.ndarray]  # for each view, (_LEVELS + 1, columns): how far normal rows depart
+    shape: Mixture  # one Gaussian over the scored departures from the level
+    stills: np.ndarray  # (columns,) a run of repeats that is longer than any seen
+    foresight: float  # from 0 to 1, how much of a usual column's variation the recent past explains
 
     def judge(self, table: Table, history: Table | None = None) -> Views:
         departures, repeats = self.departures(table, history)
-        views = {
-            f"context-{name}": np.linalg.norm(mixtures.whitened(shape, _scaled(departure, spread))[0], axis=1)
-            for (name, departure), spread, shape in zip(departures.items(), self.spreads, self.shapes, strict=True)
-        }
-        return views | {"context-stuck": (repeats / self.stills).max(axis=1)}
+        scores = {name: normal_scores(departure, self.tails[name]) for name, departure in departures.items()}
+        # Unwhitened, a change that moves many readings together adds up. Whitened, one that parts them stands out.
+        scores["apart"] = mixtures.whitened(self.shape, scores.pop("level"))[0]
+        views = {f"context-{name}": np.linalg.norm(np.nan_to_num(score), axis=1) for name, score in scores.items()}
+        return views | {"context-stuck": np.floor(repeats / self.stills).max(axis=1)}
 
     def departures(self, table: Table, history: Table | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each view's (rows, columns) standardised departures, and how often each value has repeated."""
@@ -72,23 +75,27 @@ def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
     z, slots = measure.standardise(table), _slots(table, holidays)
     profile = _profile(z[normal], slots[normal])
     departures, repeats = _departures(table, z, z - profile[slots])
-    spreads, shapes = [], []
-    for departure in departures.values():
-        known = np.nan_to_num(departure[normal])
-        spread = np.hypot(np.quantile(np.abs(known), 0.9, axis=0) / 1.64, 0.3 * known.std(axis=0)) + 0.01
-        scaled = _scaled(known, spread)
-        covariance = scaled.T @ scaled / (len(scaled) + 1) + (_RIDGE + z.shape[1] / len(scaled)) * np.eye(z.shape[1])
-        spreads.append(spread)
-        shapes.append(Mixture(np.ones(1), np.zeros((1, z.shape[1])), covariance[None], np.zeros(1)))
-    stills = 2 + 1.5 * repeats[normal].max(axis=0)
-    # A column that often stands still for hours cannot be called stuck.
-    return Context(
-        measure, holidays, profile, np.array(spreads), tuple(shapes), np.where(stills > _RECENT, np.inf, stills)
-    )
+    tails = {name: _tails(departure[normal]) for name, departure in departures.items()}
+    scores, columns = np.nan_to_num(normal_scores(departures["level"][normal], tails["level"])), z.shape[1]
+    covariance = scores.T @ scores / (len(scores) + 1) + (_RIDGE + columns / len(scores)) * np.eye(columns)
+    shape = Mixture(np.ones(1), np.zeros((1, columns)), covariance[None], np.zeros(1))
+    # A column that often stands still cannot be called stuck.
+    stills = np.where(np.mean(repeats[normal] > 0, axis=0) < 0.2, 3 + 2 * repeats[normal].max(axis=0), np.inf)
+    foresight = 1 - np.median(tails["recent"][1] / _tails(z[normal])[1])
+    return Context(measure, holidays, profile, tails, shape, stills, float(np.clip(foresight, 0, 1)))
 
 
-def _scaled(departures: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return 3 * np.arcsinh(departures / spread / 3)
+def normal_scores(departures: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """Each departure as the normal deviate that is as rare, so that a column's routine bursts count for little."""
+    sizes = np.abs(departures)
+    inside = np.column_stack([np.interp(size, tail, _DEVIATES) for size, tail in zip(sizes.T, tails.T, strict=True)])
+    return np.sign(departures) * (inside + _DEVIATES[-1] * np.log(np.maximum(sizes / tails[-1], 1)))
+
+
+def _tails(departures: np.ndarray) -> np.ndarray:
+    levels = np.minimum(_LEVELS, 1 - 2 / max(len(departures), 4))
+    sizes = np.quantile(np.abs(np.nan_to_num(departures)), levels, axis=0)
+    return np.vstack([np.zeros(departures.shape[1]), sizes]) + 0.02 * _DEVIATES[:, None]
 
 
 def _slots(table: Table, holidays: tuple[datetime.date, ...]) -> np.ndarray:
@@ -136,7 +143,9 @@ def _departures(table: Table, z: np.ndarray, residuals: np.ndarray) -> tuple[dic
     slow = residuals - level(_LEVEL)
     sustained = rolled(slow, pl.all().rolling_sum(_SUSTAINED, min_samples=1)) / _SUSTAINED
     sustained = sustained.clip(-np.abs(slow), np.abs(slow))  # so that it ends when the readings return to normal
-    views = {"level": slow, "recent": residuals - level(_RECENT), "sustained": sustained}
+    recent = residuals - level(_RECENT)
+    jump = (residuals - level(_JUMP)).clip(-2 * np.abs(recent), 2 * np.abs(recent))
+    views = {"level": slow, "recent": recent, "jump": jump, "sustained": sustained}
     changed = (z != np.roll(z, 1, axis=0)) | (age == 0)
     places = np.arange(len(z))[:, None]
     repeats = np.minimum(places - np.maximum.accumulate(places * changed), _LEVEL)

@@ -6,8 +6,6 @@ import polars as pl
 from homeroom.campus.table import PERSON, TIME, Table
 from homeroom.scoring.expert import is_normal
 
-FOLDS = 4
-
 
 def folds_of(table: Table) -> np.ndarray:
     """(rows,) each row's fold: by stretch of time, else by person, else by stretches of the file dealt in turn.
@@ -15,9 +13,11 @@ def folds_of(table: Table) -> np.ndarray:
     Normal rows always fall in at least two folds, given two of them.
     """
     frame, normal = table.frame, is_normal(table)
-    by_time = (frame[TIME].rank("min").fill_null(1).cast(pl.Int64) - 1).to_numpy() * FOLDS // len(table)
-    by_person = frame[PERSON].rank("dense").fill_null(0).to_numpy() % FOLDS
+    # Experts fitted on fewer rows find everything odder, which matters most where rows are few.
+    count = 10 if len(table) < 1000 and normal.all() else 4
+    by_time = (frame[TIME].rank("min").fill_null(1).cast(pl.Int64) - 1).to_numpy() * count // len(table)
+    by_person = frame[PERSON].rank("dense").fill_null(0).to_numpy() % count
     for folds in (by_time, by_person):
         if np.bincount(folds[normal]).max() <= normal.sum() / 2:
             return folds
-    return (np.cumsum(normal) - normal) * min(3 * FOLDS, normal.sum()) // normal.sum() % FOLDS
+    return (np.cumsum(normal) - normal) * min(3 * count, normal.sum()) // normal.sum() % count

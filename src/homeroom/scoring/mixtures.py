@@ -13,7 +13,7 @@ from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import Views, normal_rows, thinned
 
 _PRESENCE = 1.6  # rows shape a mixture through every pass of EM, so they count for more than their share of one
-_STEPS = 3
+_STEPS = 2
 _MOST_ROWS = 2048
 
 
@@ -36,9 +36,9 @@ class AdaptedMixtures:
 
 
 def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMixtures:
-    """The shared mixtures have seen the rows that are `held` out, so their part is taken out again first."""
+    """Mixtures fitted without noise know the rows that are `held` out too well, so their part is taken out first."""
     shared = model.mixtures
-    if held is not None:
+    if held is not None and not model.bins.class_noise:
         points = _points(model, held)
         shared = tuple(
             mixtures.without(mixture, _sums(mixture, points), model.bins.count / _PRESENCE) for mixture in shared

@@ -11,7 +11,7 @@ from homeroom.scoring.expert import Views, normal_rows, thinned
 from homeroom.scoring.scale import Scale
 
 _MOST_ROWS = 2048
-_NEAREST = 3
+_NEAREST = 2
 _BLOCK = 256  # rows whose distances fit in the processor's cache
 
 

@@ -11,7 +11,7 @@ from homeroom.models.features import features_of
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import Views, thinned
 
-_STIFFNESS = 100.0  # how many rows the shared heads are worth
+_STIFFNESS = 200.0  # how many rows the shared heads are worth
 _STEPS = 3
 _MOST_ROWS = 2048
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import Table
-from homeroom.scoring.context import Context
+from homeroom.scoring.context import Context, normal_scores
 from homeroom.scoring.expert import Views
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.room_model import RoomModel
@@ -82,11 +82,10 @@ def _from_context(
     expected, departures, stuck = into
     views, repeats = context.departures(table, history)
     z = context.scale.standardise(table)[rows]
-    for (name, view), spread in zip(views.items(), context.spreads, strict=True):
-        mine = oddest == f"context-{name}"
-        own = view if name == "recent" else views["level"]
-        expected[mine] = context.scale.restore(z[mine] - own[rows[mine]])
-        departures[mine] = np.nan_to_num(np.abs(view[rows[mine]]) / spread)
+    for name in (*views, "apart"):
+        mine, view = oddest == f"context-{name}", name if name in ("recent", "jump") else "level"
+        expected[mine] = context.scale.restore(z[mine] - views["recent" if view == "jump" else view][rows[mine]])
+        departures[mine] = np.nan_to_num(np.abs(normal_scores(views[view][rows[mine]], context.tails[view])))
     mine = oddest == "context-stuck"
     stuck[mine], departures[mine] = repeats[rows[mine]], repeats[rows[mine]] / context.stills
 

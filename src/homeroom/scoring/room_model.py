@@ -72,11 +72,12 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     names = list(experts.judge(table.take(np.arange(1))))
     if not names:
         raise Unfit("none of the chosen experts can learn from its rows")
+    if task.kind == "regression" and len(names) == 2 and len(table) >= FEWEST_ROWS:
+        return RoomModel(experts, blend.for_values(_held_out(table, names, sources, settings), table.labels))
     if task.kind != "anomaly":
-        held = _held_out(table, names, sources, settings) if len(names) > 1 and len(table) >= FEWEST_ROWS else {}
-        return RoomModel(experts, blend.for_predictions(task, names, held, table.labels))
+        return RoomModel(experts, blend.equal(names))
     held = {name: view[normal] for name, view in _held_out(table, names, sources, settings).items()}
-    blended = blend.for_anomalies(held, _trust(table, sources))
+    blended = blend.for_anomalies(held, _trust(table, sources, experts))
     scores = thresholds.keep(blended.score(held), table.frame[TIME].filter(normal))
     return RoomModel(experts, blended, scores, None if experts.neighbours else neighbours.fit(table))
 
@@ -110,13 +111,17 @@ def _held_out(table: Table, names: list[str], sources: Sources, settings: Settin
     }
 
 
-def _trust(table: Table, sources: Sources) -> dict[str, float]:
+def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]:
     incidents = int(np.sum(~is_normal(table.followed_by(sources.pool))))
     trust = {f"forest{INCIDENT}": incidents / (incidents + 1)}
     if model := sources.model:
         # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
-        trust["network"] = 0.2 if sources.noisy else float(np.clip(model.bins.count / 2500, 0.2, 1))
+        trust["network"] = 0.05 if sources.noisy else float(np.clip(model.bins.count / 2500, 0.2, 1))
         trust |= dict.fromkeys((f"network{INCIDENT}", f"mixtures{INCIDENT}"), model.knows_incidents)
+    if experts.context:
+        # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
+        for name in ("network", "mixtures", "mixtures-reading", "neighbours"):
+            trust[name] = trust.get(name, 1.0) * (1 - 0.6 * experts.context.foresight**2)
     return trust
 
 

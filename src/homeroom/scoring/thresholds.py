@@ -25,8 +25,8 @@ class NormalScores:
     def cut(self, alerts: AlertSettings) -> float:
         """Alerts less than an hour apart are one episode, so there are no more episodes than hours with an alert."""
         if alerts.episodes_per_day and len(self.hours):
-            return _conformal(self.hours, alerts.episodes_per_day * self.days / len(self.hours))
-        return _conformal(self.rows, alerts.budget)
+            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours))
+        return _cut(self.rows, alerts.budget)
 
     def threshold(self, alerts: AlertSettings) -> Threshold:
         from scipy.special import betaincinv  # scoring needs only the cut
@@ -43,6 +43,17 @@ def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
     hours = timed.group_by("hour").max()
     days = (np.ptp(hours["hour"].to_numpy()) + 1) / 24 if hours.height else 0.0
     return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), float(days))
+
+
+def _cut(ascending: np.ndarray, share: float) -> float:
+    """The very highest scores may be incidents that nobody labelled, and would put the threshold out of reach.
+
+    So an exponential tail is drawn through lower ones and used where it is lower, down to twice the share.
+    """
+    near, far = min(20 * share, 0.5), min(4 * share, 0.25)
+    start, rise = _conformal(ascending, near), _conformal(ascending, far) - _conformal(ascending, near)
+    drawn = start + rise * np.log(near / share) / np.log(near / far)
+    return float(np.clip(drawn, _conformal(ascending, 2 * share), _conformal(ascending, share)))
 
 
 def _conformal(ascending: np.ndarray, share: float) -> float:
