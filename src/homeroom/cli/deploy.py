@@ -1,0 +1,5 @@
+"""`provision`, `coordinator`, `edge` and `status`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`watch` and `mark`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`reproduce`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`report` and `demo`."""
+
+import typer
+
+app = typer.Typer()

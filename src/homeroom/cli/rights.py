@@ -1,0 +1,5 @@
+"""`audit` and `forget`."""
+
+import typer
+
+app = typer.Typer()

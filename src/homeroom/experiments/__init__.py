@@ -1,0 +1,1 @@
+"""Experiments on scratch copies: the paper's, and the privacy audit."""
