@@ -1,0 +1,27 @@
+"""Self-contained HTML pages.
+
+A template is found by its file name in the `templates` folder of any package of Homeroom, so names must be unique.
+It extends `base.html` and fills the blocks `title` and `body`, and `style` for rules of its own.
+"""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+
+def render(template_name: str, **context: object) -> str:
+    """Every value is escaped unless it is `Markup`. `lang` sets the page's language, which is English by default."""
+    return _environment().get_template(template_name).render({"lang": "en"} | context)
+
+
+@cache
+def _environment() -> Environment:
+    folders = sorted(Path(__file__).parent.parent.glob("*/templates"))
+    return Environment(
+        loader=FileSystemLoader(folders),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
