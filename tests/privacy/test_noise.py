@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import campuses
+import dp_accounting
+import numpy as np
+import pytest
+from scipy import stats
+
+import homeroom
+from homeroom.campus.settings import PrivacySettings
+from homeroom.federation.driver import begin, seeded
+from homeroom.federation.rows import gather_campus
+from homeroom.federation.transport import SideBySide
+from homeroom.privacy.gate import BudgetSpent, Gate
+from homeroom.privacy.ledger import Ledger
+from homeroom.privacy.noise import SecretGenerator
+from homeroom.privacy.plan import make_plan
+
+PRIVACY = PrivacySettings()
+FRAMES = campuses.frames(tasks=("air", "pose"))
+
+
+def zeros(_):
+    return {"sum": np.zeros(200_000)}
+
+
+def test_the_secret_generator_is_standard_normal_and_never_repeats():
+    first, second = (SecretGenerator().standard_normal(200_000) for _ in range(2))
+    assert stats.kstest(first, "norm").pvalue > 1e-9
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("rooms", "colluding", "one_point", "each_adds"),
+    [(8, 1, True, 1 / 7), (8, 3, True, 1 / 5), (2, 1, True, 1), (8, 1, False, 1), (3, 3, True, 1)],
+)
+def test_each_room_adds_its_share_of_the_variance(rooms, colluding, one_point, each_adds):
+    plan = make_plan(PrivacySettings(colluding=colluding), {"sum": (4, 1.0)}, rooms, one_point=one_point)
+    whole = 4 / 0.925**2
+    assert Gate(plan).summed("sum", 1, zeros)["sum"].var() == pytest.approx(whole * each_adds, rel=0.025)
+    assert Gate(plan).summed("sum", rooms, zeros)["sum"].var() == pytest.approx(whole * each_adds * rooms, rel=0.025)
+    assert Gate(plan).apart("sum", [zeros])[0]["sum"].var() == pytest.approx(whole, rel=0.025)
+
+
+def test_a_room_without_rows_for_a_task_still_adds_its_noise(tmp_path):
+    frames = FRAMES | {"room-3": {"air": FRAMES["room-3"]["air"]}}
+    job = homeroom.preview(frames, tmp_path / "run", settings=campuses.settings("air", "pose"))
+    public = begin(job.recipe, seeded(job.recipe, job.campus.schema.tasks.values()), 4).public
+    public = replace(public, models={n: replace(m, bins=replace(m.bins, count=800)) for n, m in public.models.items()})
+    rows, deviation = gather_campus(job.campus.tables, None), job.plan.deviation("gradient")
+
+    own = SideBySide(rows, Gate(job.plan)).apart("gradient", [public] * 4)
+    assert own[3]["pose/adapter"].std() == pytest.approx(deviation, rel=0.07)
+    empty = SideBySide({task: part.take(slice(0)) for task, part in rows.items()}, Gate(job.plan))
+    assert empty.summed("gradient", public)["pose/adapter"].std() == pytest.approx(deviation * (4 / 3) ** 0.5, rel=0.07)
+
+
+@pytest.mark.parametrize("options", [{}, {"topology": "ring"}, {"method": "fedavg", "epsilon": 0.7}])
+def test_epsilon_agrees_with_a_numerical_accountant(tmp_path, options):
+    plan = homeroom.preview(FRAMES, tmp_path / "run", settings=campuses.settings("air", "pose"), **options).plan
+    accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=1e-3)
+    for name, release in plan.releases.items():
+        accountant.compose(dp_accounting.GaussianDpEvent(plan.deviation(name)), release.times)
+    assert accountant.get_epsilon(1e-5) == pytest.approx(options.get("epsilon", 4), rel=0.005)
+
+
+def test_the_gate_charges_before_it_computes_and_stops_at_its_budget(tmp_path):
+    path, plan = tmp_path / "ledger", make_plan(PRIVACY, {"sum": (2, 1.0)}, 3, one_point=True)
+
+    def crash(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Gate(plan, Ledger(path), "run").summed("sum", 3, crash)
+    restarted = Gate(plan, Ledger(path), "run")
+    restarted.summed("sum", 3, zeros)
+    with pytest.raises(BudgetSpent):
+        restarted.summed("sum", 3, zeros)
+    assert Ledger(path).spent_this_year() == pytest.approx(plan.budget)

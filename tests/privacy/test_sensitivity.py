@@ -1,0 +1,105 @@
+"""No unit moves any release by more than 1, whatever its rows hold."""
+
+from collections import deque
+from dataclasses import replace
+
+import campuses
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.recipe import Recipe
+from homeroom.federation.releases import COMPUTATIONS
+from homeroom.federation.rows import gather_campus
+from homeroom.federation.transport import SideBySide, contribution
+from homeroom.privacy.gate import Clip, Gate
+from homeroom.privacy.units import share_out
+
+TASKS = {name: task | {"person": "pupil"} for name, task in campuses.SETTINGS["tasks"].items() if name != "air"}
+SETTINGS = find_settings({}, {"tasks": TASKS | {"air": {}}, "training": {"rounds": 8}, "privacy": {"epsilon": 50}})
+FRAMES = {
+    room: {
+        task: frame if task == "air" else frame.with_columns(pupil=pl.format(room + "-{}", pl.int_range(pl.len())))
+        for task, frame in tasks.items()
+    }
+    for room, tasks in campuses.frames(rooms=3, rows=120).items()
+}
+wild = st.sampled_from([0.0, 1.0, -7.5, 1013.0, 1e30, -1e300, 1e-300, float("inf"), float("nan")])
+
+
+def rows_of(frames):
+    campus = load_campus(frames, SETTINGS)
+    return campus, gather_campus(campus.tables, share_out(campus.tables, None))
+
+
+@pytest.fixture(scope="module")
+def trained():
+    """A public state with bins, mixtures, a network and uneven weights, which samples rows."""
+    campus, rows = rows_of(FRAMES)
+    recipe, tasks = Recipe(SETTINGS.training, SETTINGS.privacy), campus.schema.tasks.values()
+    plan = recipe.plan(tasks, 3)
+    transport = SideBySide(rows, Gate(plan, generator=np.random.default_rng(0)))
+    steps = drive(begin(recipe, seeded(recipe, tasks), 3), recipe.schedule(tasks), recipe, plan, transport)
+    public = deque(steps, 1)[0].public
+    assert set(public.models) == {"air", "pose", "marks", "link"}
+    return replace(public, sample=100), rows
+
+
+def distances(trained, frames):
+    (public, rows), (_, others) = trained, rows_of(frames)
+    found = {}
+    for release in COMPUTATIONS:
+        before, after = (contribution(release, public, own, lambda shares: Clip(shares, 1.0)) for own in (rows, others))
+        assert {name: part.shape for name, part in before.items()} == {name: part.shape for name, part in after.items()}
+        found[release] = np.sqrt(sum(np.sum((after[name] - before[name]) ** 2) for name in before))
+    return found
+
+
+def with_rows(frames, room, task, values, repeats, **roles):
+    """New rows go first, so that every other row changes its position."""
+    frame = frames[room][task]
+    numbers = [name for name, kind in frame.schema.items() if kind == pl.Float64]
+    row = frame[:1].with_columns(**dict(zip(numbers, map(pl.lit, values), strict=False)), **roles)
+    return frames | {room: frames[room] | {task: pl.concat([row] * repeats + [frame])}}
+
+
+@settings(max_examples=12)
+@given(st.lists(wild, min_size=4, max_size=4), st.sampled_from([1, 2, 40]), st.sampled_from(list(TASKS)), st.booleans())
+def test_a_person_moves_no_release_by_more_than_its_bound(trained, values, repeats, task, everywhere):
+    frames = FRAMES
+    for room, name in [(room, name) for room in FRAMES for name in TASKS] if everywhere else [("room-1", task)]:
+        frames = with_rows(frames, room, name, values, repeats, pupil=pl.lit("new"))
+    found = distances(trained, frames)
+    assert all(distance <= 1.001 for distance in found.values()), found
+    assert found["bins"] > 0.3
+
+
+@settings(max_examples=12)
+@given(st.lists(wild, min_size=3, max_size=3))
+def test_a_row_moves_no_release_by_more_than_its_bound(trained, values):
+    frames = with_rows(FRAMES, "room-0", "air", values, 1, time=pl.col("time") - pl.duration(days=1))
+    found = distances(trained, frames)
+    assert all(distance <= 1.001 for distance in found.values()), found
+
+
+def test_the_bound_is_reached_so_that_the_tests_above_can_fail(trained):
+    public, rows = trained
+    frames = with_rows(FRAMES, "room-0", "link", [1e9] * 3, 1, pupil=pl.lit("new"))
+    found = distances((replace(public, sample=10_000), rows), frames)
+    assert found["bins"] == pytest.approx(1, abs=1e-3)
+    assert found["mixtures"] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_person_counts_in_their_home_room_only():
+    frames = with_rows(FRAMES, "room-0", "pose", [], 3, pupil=pl.lit("new"))
+    tables = load_campus(with_rows(frames, "room-2", "link", [], 2, pupil=pl.lit("new")), SETTINGS).tables
+    derived, listed = share_out(tables, None), share_out(tables, {"new": "room-2"})
+    assert derived.of["room-0", "pose"][:3].tolist() == [1 / 3] * 3
+    assert derived.of["room-2", "link"][:2].tolist() == [0, 0]
+    assert listed.of["room-0", "pose"][:3].tolist() == [0] * 3
+    assert listed.of["room-2", "link"][:2].tolist() == [0.5, 0.5]
+    assert [(note.room, note.text[:6]) for note in derived.notes] == [("room-2", "2 rows")]

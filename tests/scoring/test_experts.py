@@ -1,0 +1,69 @@
+import campuses
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.neighbors import NearestNeighbors
+
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.campus.settings import AlertSettings
+from homeroom.scoring import forest, neighbours, thresholds
+from homeroom.scoring.folds import folds_of
+
+
+def table(task, frame):
+    return load_campus({"room": {task: frame}}, find_settings({}, campuses.settings(task))).tables["room"][task]
+
+
+def test_the_stored_forest_predicts_as_scikit_learns():
+    rng = np.random.default_rng(0)
+    train, test = (table("pose", campuses.pose(rng, 200)) for _ in range(2))
+    stored = forest.fit(train, trees=10, seed=3)
+    reference = ExtraTreesClassifier(10, class_weight="balanced", random_state=3, max_leaf_nodes=512)
+    reference.fit(forest._inputs(stored.scale, train), train.labels)
+    expected = reference.predict_proba(forest._inputs(stored.scale, test))
+    np.testing.assert_allclose(stored.judge(test)["forest"], expected, atol=1e-6)
+
+
+def test_neighbours_are_scikit_learns_and_leave_out_known_incidents():
+    rng = np.random.default_rng(0)
+    stored = neighbours.fit(table("link", campuses.link(rng, 300, 20)))
+    points = stored.place(table("link", campuses.link(rng, 600, 0)))
+    assert len(stored.points) == 280
+    expected = NearestNeighbors(n_neighbors=3).fit(stored.points).kneighbors(points, return_distance=False)
+    np.testing.assert_array_equal(stored.nearest(points, 3), expected)
+
+
+def test_folds_keep_a_person_or_a_stretch_of_time_together():
+    rng = np.random.default_rng(0)
+    people = campuses.pose(rng, 200).with_columns(pupil=rng.integers(20, size=200))
+    folds = people.with_columns(fold=folds_of(table("pose", people)))
+    assert folds.group_by("pupil").agg(pl.col("fold").n_unique())["fold"].max() == 1
+    assert folds["fold"].n_unique() > 2
+    assert np.all(np.diff(folds_of(table("air", campuses.air(rng, 200).reverse()))) <= 0)
+
+
+def kept(scores):
+    return thresholds.keep(scores, pl.Series([None] * len(scores), dtype=pl.Datetime))
+
+
+@pytest.mark.parametrize(("rows", "least", "most"), [(30, 0.028, 0.037), (300, 0.009, 0.015), (5000, 0.009, 0.012)])
+def test_a_threshold_gives_the_rate_that_it_states(rows, least, most):
+    rng = np.random.default_rng(0)
+    found = [kept(rng.exponential(size=rows)).threshold(AlertSettings()) for _ in range(400)]
+    true = np.exp([-threshold.value for threshold in found])
+    assert least < true.mean() < most
+    assert np.mean([threshold.rate for threshold in found]) == pytest.approx(true.mean(), rel=0.25)
+    assert np.mean([one.low <= rate <= one.high for one, rate in zip(found, true, strict=True)]) > 0.8
+
+
+def test_a_few_unlabelled_incidents_do_not_put_the_threshold_out_of_reach():
+    scores = np.r_[np.random.default_rng(0).exponential(size=985), np.full(15, 50.0)]
+    assert kept(scores).cut(AlertSettings()) < 7
+
+
+@given(st.lists(st.floats(-100, 100), min_size=8, max_size=300), st.floats(1e-4, 0.5))
+def test_no_more_than_twice_the_budget_of_held_out_rows_would_alert(scores, budget):
+    assert np.mean(np.array(scores) > kept(np.array(scores)).cut(AlertSettings(budget=budget))) <= 2 * budget
