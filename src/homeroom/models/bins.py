@@ -102,7 +102,10 @@ def _evened(counts: np.ndarray, below: float, above: float, noise: float) -> np.
     counts[-1] += above * (above > 2 * noise)
     trust = max(0.0, 1 - noise**2 / max(counts.var(), 1e-12))
     counts = counts.mean() + trust * (counts - counts.mean())
-    return counts * (counts > 2 * noise * trust**2)
+    # Where most buckets are empty, one that noise lifts would stretch the column over all of them.
+    filled = counts > 2 * noise * trust**2
+    sparse = np.mean(filled) < 0.5
+    return counts * (counts > 3.5 * noise * trust**2 if sparse else filled)
 
 
 def _quantiles(edges: np.ndarray, mass: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def remembered(history: Table | None, table: Table) -> Table:
     """The rows that later scores can depend on. Where both have a device's reading at one time, the new one stands."""
     frame = table.frame
     if history:
-        frame = pl.concat([history.frame.join(frame, on=[SERIES, pl.col(TIME)], how="anti"), frame])
+        frame = pl.concat([history.frame.join(frame, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti"), frame])
     return _last(replace(table, frame=frame))
 
 
