@@ -65,7 +65,11 @@ def update(bins: Bins, total: Sums, noise: float) -> Bins:
             mass = _standing_out(mass, noise)
             located[column] = mass.sum() > max(0.4 * (count - part[-1]), 0)
         else:
-            mass = _evened(mass, part[0], part[-2], noise)
+            # Rows that the last zoom cut off are taken to lie just outside it.
+            reach = 0 if bins.declared[column] and bins.zooms == 0 else np.ptp(edges[column]) / 8
+            edges[column] = np.r_[edges[column][0] - reach, edges[column], edges[column][-1] + reach]
+            outside = part[[0, -2]] * (part[[0, -2]] > 2.5 * noise)
+            mass = np.r_[outside[0], _evened(mass, noise), outside[1]]
         if located[column] and mass.sum() > 0:
             quantiles[column] = _quantiles(edges[column], mass, LEVELS)
             edges[column] = _quantiles(edges[column], mass, np.linspace(0, 1, buckets + 1))
@@ -90,16 +94,14 @@ def _standing_out(counts: np.ndarray, noise: float) -> np.ndarray:
     """The counts of buckets that stand four deviations above the noise, alone or with their neighbours."""
     kept = counts > 4 * noise
     for width in (2, 4):
-        high = np.convolve(counts, np.ones(width), "valid") > 4 * noise * np.sqrt(width)
+        # Buckets that are already kept lend nothing, or their neighbours' noise would always pass with them.
+        high = np.convolve(counts * ~kept, np.ones(width), "valid") > 4 * noise * np.sqrt(width)
         kept |= (np.convolve(high, np.ones(width)) > 0) & (counts > 1.5 * noise)
     return counts * kept
 
 
-def _evened(counts: np.ndarray, below: float, above: float, noise: float) -> np.ndarray:
+def _evened(counts: np.ndarray, noise: float) -> np.ndarray:
     """Counts that were expected to be equal, shrunk toward that by as much as the noise explains."""
-    counts = counts.copy()
-    counts[0] += below * (below > 2 * noise)
-    counts[-1] += above * (above > 2 * noise)
     trust = max(0.0, 1 - noise**2 / max(counts.var(), 1e-12))
     counts = counts.mean() + trust * (counts - counts.mean())
     # Where most buckets are empty, one that noise lifts would stretch the column over all of them.
