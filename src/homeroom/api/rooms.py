@@ -14,6 +14,7 @@ from homeroom.federation.recipe import Recipe
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import context, room_model
 from homeroom.scoring.expert import latest
+from homeroom.scoring.faults import faults
 from homeroom.scoring.room_model import Sources, Unfit
 
 _ENOUGH_TO_RETRAIN = 1000  # rows with which a room can train the noise out of a shared denoiser
@@ -48,6 +49,7 @@ def refresh(
 
 def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
     shared = run.shared.models  # read before the threads start
+    run.save_consent(campus.tables, campus.without_consent)
 
     def fit(place: tuple[str, str]) -> None:
         room, task = place
@@ -74,6 +76,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
                     f"declare their ranges to share them: {', '.join(lost)}",
                 )
             )
+        own += [Note(room, task, text) for text in faults(shared[task], table)] if task in shared else []
         try:
             model = room_model.fit(table, _sources(run, campus, room, table), run.manifest.settings)
         except Unfit as why:

@@ -10,11 +10,13 @@ from typing import Any
 import polars as pl
 
 from homeroom.campus.cells import MISSING, identifier, translate
+from homeroom.campus.consent import read_consent
 from homeroom.campus.conversion import build_table
 from homeroom.campus.inference import infer_task
 from homeroom.campus.layout import find_files
 from homeroom.campus.loading import find_settings, parts_by_task, read_sheets
 from homeroom.campus.names import key
+from homeroom.campus.people import People
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
@@ -54,22 +56,25 @@ def draft_settings(folder: str | Path) -> Draft:
     lines += [f"# {name} = {example}" for name, example in _EXAMPLES.items() if name not in own]
     for name, table in own.items():
         lines += ["", f"[{name}]", *_lines(table)] if isinstance(table, dict) else []
+    without_consent = read_consent(folder, settings) or People()
     parts = parts_by_task(rooms, list(settings.tasks))
     for name in sorted({*parts, *settings.tasks}):
         declared = settings.tasks.get(name)
-        task, sheets = _survey(name, parts.get(name, {}), settings, notes)
+        task, sheets = _survey(name, parts.get(name, {}), settings, without_consent, notes)
         lines += _task_lines(name, task, sheets, declared or TaskSettings()) if task or declared else []
     return Draft("\n".join(lines) + "\n", notes)
 
 
 def _survey(
-    name: str, by_room: dict[str, list[Path]], settings: Settings, notes: list[Note]
+    name: str, by_room: dict[str, list[Path]], settings: Settings, without_consent: People, notes: list[Note]
 ) -> tuple[Task | None, list[Sheet]]:
     """Read a task as training would, but note each problem and go on."""
     declared, sheets = settings.tasks.get(name, TaskSettings()), {}
     for room, files in by_room.items():
         try:
-            sheets[room] = read_sheets(files, name, settings, declared, None, for_scoring=False)
+            sheets[room] = read_sheets(files, name, settings, declared, None, False, without_consent)
+            if not sheets[room]:
+                del sheets[room]
         except HomeroomError as error:
             notes.append(Note(room, name, str(error)))
     every = [sheet for own in sheets.values() for sheet in own]

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -28,8 +28,8 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # h
 _DAMAGE = (EOFError, ValueError, zlib.error, zipfile.BadZipFile, fastexcel.FastExcelError, NotImplementedError)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """A text file, gzipped or not, with every line ending in a line feed."""
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
     chunks: list[bytes] = []
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -39,11 +39,18 @@ def read_text(path: Path, encoding: str | None = None) -> str:
                 check_size(path, "bytes when unpacked", sum(map(len, chunks)))
     except (OSError, EOFError, zlib.error) as error:
         raise _unreadable(path, error) from None
-    data = b"".join(chunks)
-    chunks.clear()
+    return b"".join(chunks)
+
+
+def detect_encoding(data: bytes) -> str:
+    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A text file, gzipped or not, with every line ending in a line feed."""
+    data = read_bytes(path)
     try:
-        encoding = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        text = data.decode(encoding or detect_encoding(data)).removeprefix("\ufeff")
     except UnicodeError:
         raise HomeroomError(f"{path} is not text in a known encoding. Save it as UTF-8, or set `encoding`.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -52,8 +59,25 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 def read_sheet(path: Path, settings: Settings, *, keep_empty: bool = False) -> Sheet:
     """`keep_empty` keeps a CSV's rows of bare separators that lie between others, so that scored rows line up."""
     reader = {".parquet": _parquet, ".xlsx": _excel}.get(path.suffix.lower())
-    try:
+    with _reading(path):
         return reader(path, settings) if reader else _csv(path, settings, keep_empty)
+
+
+def read_pages(path: Path, settings: Settings) -> dict[str, Sheet]:
+    """Every sheet of a workbook that holds a table, by name."""
+    pages = {}
+    with _reading(path):
+        book = _workbook(path)
+        for name in book.sheet_names:
+            with suppress(HomeroomError):
+                pages[name] = _page(book, name, path, settings)
+    return pages
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, *_DAMAGE, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _unreadable(path, error) from None
 
@@ -76,7 +100,7 @@ def _parquet(path: Path, settings: Settings) -> Sheet:
     return frame_sheet(pl.read_parquet(path, glob=False), str(path), settings)
 
 
-def _excel(path: Path, settings: Settings) -> Sheet:
+def _workbook(path: Path) -> fastexcel.ExcelReader:
     with zipfile.ZipFile(path) as archive:
         check_size(path, "bytes when unpacked", sum(part.file_size for part in archive.infolist()))
         for part in archive.namelist():
@@ -86,12 +110,23 @@ def _excel(path: Path, settings: Settings) -> Sheet:
                 columns = (sum((code - 64) * 26**i for i, code in enumerate(name[:4][::-1])) for name in letters)
                 rows = (int(found[1]) for found in re.finditer(rb'row r="(\d+)', xml))
                 check_shape(path, max(rows, default=0), max(columns, default=0))
-    book = fastexcel.read_excel(path)
+    return fastexcel.read_excel(path)
+
+
+def _excel(path: Path, settings: Settings) -> Sheet:
+    book = _workbook(path)
     pages = (book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names)
     page = max(pages, key=lambda page: (page.visible == "visible", page.height * page.width))
-    grid = page.to_polars()
+    sheet = _page(book, page.name, path, settings)
+    if len(book.sheet_names) > 1:
+        sheet.notes.append(f"read only the largest sheet, {page.name!r}")
+    return sheet
+
+
+def _page(book: fastexcel.ExcelReader, name: str, path: Path, settings: Settings) -> Sheet:
+    grid = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     # As text, numbers come rounded to nine decimals.
-    exact = book.load_sheet(page.name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     grid = grid.with_columns(
         pl.when(text.cast(pl.Float64, strict=False) != number)
         .then(number.cast(pl.String))
@@ -100,17 +135,14 @@ def _excel(path: Path, settings: Settings) -> Sheet:
         for text, number in zip(grid, exact, strict=True)
     )
     at, names = find_header(grid.head(HEAD).rows(), str(path))
-    sheet = grid_sheet(grid[at + 1 :], names, at + 2, str(path), settings)
-    if len(book.sheet_names) > 1:
-        sheet.notes.append(f"read only the largest sheet, {page.name!r}")
-    return sheet
+    return grid_sheet(grid[at + 1 :], names, at + 2, str(path), settings)
 
 
 def _csv(path: Path, settings: Settings, keep_empty: bool) -> Sheet:
     text = read_text(path, settings.encoding)
     start = text[: 2**20].split("\n", 4 * HEAD)[: 4 * HEAD]
     check_size(path, "columns", max(line.count(mark) for line in start[:HEAD] for mark in ",;\t") // 10)
-    separator = _separator(start[:HEAD])
+    separator = find_separator(start[:HEAD])
     try:
         reader = csv.reader((line + "\n" for line in start), delimiter=separator, skipinitialspace=True)
         head, ends = zip(*((row, reader.line_num) for row in islice(reader, HEAD)), strict=True)
@@ -150,7 +182,7 @@ def _csv(path: Path, settings: Settings, keep_empty: bool) -> Sheet:
     return grid_sheet(body, names, at + 2, str(path), settings, kept)
 
 
-def _separator(lines: list[str]) -> str:
+def find_separator(lines: list[str]) -> str:
     """The mark that splits the most lines into equally many cells. A comma loses a tie, as it may be a decimal mark."""
     unquoted = re.sub(r'(?<![^,;|\s])("[^"]*("|\Z))+', "_", "\n".join(lines))
     bare = [line for line in unquoted.split("\n") if line.strip()]

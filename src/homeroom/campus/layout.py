@@ -9,6 +9,7 @@ from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
 
 ROSTER = "roster.csv"
+CONSENT = "without-consent.csv"
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|thumbs\.db$|desktop\.ini$|homeroom-ledger\.jsonl", re.IGNORECASE)
 _PROSE = re.compile(r"(readme|licen[cs]e|notes?|说明)\.txt", re.IGNORECASE)
 _SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction)\b")
@@ -22,10 +23,10 @@ def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Not
     notes = []
     try:
         for room in _entries(folder):
-            if room.name in (FILE_NAME, ROSTER):
+            if room.name in (FILE_NAME, ROSTER, CONSENT):
                 continue
             skipped: list[str] = []
-            if not room.is_dir() or _foreign(room):
+            if not room.is_dir() or is_foreign(room):
                 notes.append(Note(None, None, f"skipped {room.name}, which is not a room's folder"))
                 continue
             for entry in _entries(room):
@@ -52,14 +53,14 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(visible, key=lambda entry: (re.sub(r"\d+", lambda n: n[0].zfill(20), entry.name), entry.name))
 
 
-def _foreign(folder: Path) -> bool:
+def is_foreign(folder: Path) -> bool:
     """Whether a folder is a run, or another campus."""
     return (folder / "run.json").exists() or (folder / FILE_NAME).exists()
 
 
 def _tables(path: Path, depth: int, skipped: list[str]) -> list[Path]:
     if path.is_dir():
-        if depth < 4 and not _foreign(path):
+        if depth < 4 and not is_foreign(path):
             return [file for entry in _entries(path) for file in _tables(entry, depth + 1, skipped)]
     elif SUFFIX.search(path.name) and not _PROSE.fullmatch(path.name):
         if not path.is_file():

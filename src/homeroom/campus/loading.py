@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from homeroom.campus import consent
 from homeroom.campus.conversion import build_table
 from homeroom.campus.files import read_sheet, read_text
 from homeroom.campus.inference import infer_task
 from homeroom.campus.layout import ROSTER, find_files
 from homeroom.campus.long_table import is_long, pivot
 from homeroom.campus.names import key, listing, suggestion
+from homeroom.campus.people import People
 from homeroom.campus.roster import read_roster
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings, parse_settings
@@ -21,7 +23,7 @@ from homeroom.campus.table import Note, Table
 from homeroom.errors import HomeroomError
 
 Source = str | Path | Mapping[str, Mapping[str, Any]]  # a campus folder, or polars or pandas frames by room and task
-_UNDECLARED = TaskSettings()
+_UNDECLARED, _NOBODY = TaskSettings(), People()
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Campus:
     roster: dict[str, str] | None  # each person's home room
     notes: list[Note]
     folder: Path | None
+    without_consent: People = _NOBODY
 
 
 def find_settings(
@@ -60,6 +63,10 @@ def load_campus(
     folder = Path(source) if isinstance(source, str | Path) else None
     rooms, notes = find_files(folder) if folder else (_frames(source), [])
     tasks = dict(known.tasks) if known else {}
+    listed = consent.read_consent(source, settings)
+    remembered = frozenset(digest for task in tasks.values() for digest in task.without_consent)
+    # Only a list that rooms are fitted with can take someone off it.
+    people = People((listed or _NOBODY).digests | (remembered if for_scoring or listed is None else frozenset()))
     parts = parts_by_task(rooms, [*tasks, *settings.tasks])
     if known is None and not for_scoring and (absent := [name for name in settings.tasks if name not in parts]):
         raise HomeroomError(
@@ -73,9 +80,14 @@ def load_campus(
             continue
         declared = settings.tasks.get(name, _UNDECLARED)
         sheets = {
-            room: read_sheets(given, f"{room}/{name}", settings, declared, tasks.get(name), for_scoring)
+            room: read_sheets(given, f"{room}/{name}", settings, declared, tasks.get(name), for_scoring, people)
             for room, given in by_room.items()
         }
+        for room in [room for room, own in sheets.items() if not own]:
+            notes.append(Note(room, name, "skipped, since all of its rows belong to people without consent"))
+            del sheets[room], by_room[room]
+        if not sheets:
+            continue
         if name not in tasks:
             every = [sheet for own in sheets.values() for sheet in own]
             tasks[name], texts = infer_task(name, every, settings.tasks.get(name))
@@ -85,6 +97,10 @@ def load_campus(
             table, texts = build_table(sheets.pop(room), tasks[name], declared, where, for_scoring=for_scoring)
             tables.setdefault(room, {})[name] = table
             notes += [Note(room, name, text) for text in texts]
+    if not tables and not all(parts.values()):
+        raise HomeroomError(
+            f"Every row of {folder or 'the campus'} belongs to a person without consent. Check the list."
+        )
     if not tables:
         raise HomeroomError(
             f"{folder or 'The campus'} has only the tasks {listing(parts)}, and the run only {listing(tasks)}. "
@@ -95,13 +111,13 @@ def load_campus(
     if not for_scoring and (elsewhere := sorted(set((roster or {}).values()) - set(tables))):
         notes.append(Note(None, None, f"{ROSTER} names rooms that have no readings here: {listing(elsewhere)}"))
     schema = Schema(tasks=dict(sorted(tasks.items())), rooms={room: tuple(own) for room, own in tables.items()})
-    return Campus(settings, schema, tables, roster, notes, folder)
+    return Campus(settings, schema, tables, roster, notes, folder, people)
 
 
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
     """One file, or one polars or pandas frame, for scoring."""
     declared = settings.tasks.get(task.name, _UNDECLARED)
-    sheets = read_sheets([rows], task.name, settings, declared, task, for_scoring=True)
+    sheets = read_sheets([rows], task.name, settings, declared, task, True, People(task.without_consent))
     table, texts = build_table(sheets, task, declared, sheets[0].source, for_scoring=True)
     return table, [Note(None, task.name, text) for text in texts]
 
@@ -117,9 +133,18 @@ def parts_by_task(rooms: Mapping[str, Mapping[str, list[Any]]], names: list[str]
 
 
 def read_sheets(
-    parts: list[Any], name: str, settings: Settings, declared: TaskSettings, task: Task | None, for_scoring: bool
+    parts: list[Any],
+    name: str,
+    settings: Settings,
+    declared: TaskSettings,
+    task: Task | None,
+    for_scoring: bool,
+    without_consent: People = _NOBODY,
 ) -> list[Sheet]:
-    """One room's files or frames for one task, with aliases resolved and long tables pivoted."""
+    """One room's files or frames for one task, with aliases resolved and long tables pivoted.
+
+    For training there are none if every row is of someone `without_consent`.
+    """
     sheets = [
         read_sheet(Path(part), settings, keep_empty=for_scoring)
         if isinstance(part, str | Path)
@@ -128,6 +153,10 @@ def read_sheets(
     ]
     if not for_scoring and not any(map(len, sheets)):
         raise HomeroomError(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
+    roles = declared.model_copy(update={"person": task.person, "device": task.device}) if task else declared
+    sheets = [consent.withhold(sheet, without_consent, roles, keep_places=for_scoring) for sheet in sheets]
+    if not for_scoring and not any(map(len, sheets)):
+        return []
     aliases = {key(alias): column for column, told in declared.columns.items() for alias in told.aliases}
     for sheet in sheets if aliases else ():
         renamed = (column.alias(aliases.get(found, column.name)) for found, column in sheet.columns.items())
@@ -146,6 +175,8 @@ def _source(parts: list[Any], name: str) -> str:
 
 
 def _frames(source: Any) -> dict[str, dict[str, list[Any]]]:
+    if isinstance(source, Mapping):
+        source = {room: tasks for room, tasks in source.items() if room != consent.KEY}
     if not (isinstance(source, Mapping) and all(isinstance(tasks, Mapping) for tasks in source.values())):
         raise HomeroomError('Give a campus folder, or frames by room and task: {"room-01": {"band": frame}}.')
     if not any(source.values()):

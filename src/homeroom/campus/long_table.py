@@ -7,7 +7,7 @@ import polars as pl
 
 from homeroom.campus.cells import as_text, identifier, person_id, translate
 from homeroom.campus.limits import check_shape
-from homeroom.campus.names import key, named_for
+from homeroom.campus.names import key, listing, named_for
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import TaskSettings
 from homeroom.campus.sheet import Sheet, by_key
@@ -25,20 +25,21 @@ _NOT_TAGS = ("result", "table", "_start", "_stop", "row")
 
 
 def is_long(sheet: Sheet, declared: TaskSettings, task: Task | None) -> bool:
-    if not (declared.pivot and (pair := _pair(sheet))):
+    if not (declared.pivot and (found := pair(sheet))):
         return False
-    if task and key(pair[1].name) in map(key, task.feature_names):
+    if task and key(found[1].name) in map(key, task.feature_names):
         return False  # it was trained as it stands
     return bool(time_columns(sheet, declared.time, sheet.names))
 
 
-def _pair(sheet: Sheet) -> list[pl.Series]:
-    return next(([sheet.columns[n] for n in pair] for pair in _PAIRS if sheet.columns.keys() >= set(pair)), [])
+def pair(sheet: Sheet) -> list[pl.Series]:
+    """The columns of the quantity's name and its value, if the sheet has both."""
+    return next(([sheet.columns[n] for n in both] for both in _PAIRS if sheet.columns.keys() >= set(both)), [])
 
 
 def _readings(sheet: Sheet, declared: TaskSettings, aliases: dict[str, str], kin: list[pl.Series]) -> pl.DataFrame:
     """Columns `time`, `spelt`, `name`, `value` and `label`, and the sheet's other columns behind a `+`."""
-    name, value = _pair(sheet)
+    name, value = pair(sheet)
     when = time_columns(sheet, declared.time, sheet.names)
     label = sheet.get(declared.label or "label")
     taken = [name, value, *when, label]
@@ -108,7 +109,8 @@ def pivot(
         held[key(name)] = (last["since"] < last["time"]).fill_null(False)
     notes = [note for sheet in sheets for note in sheet.notes]
     notes.append(
-        f"a long table: {len(readings):,} readings became {len(rows):,} rows; the quantities' names are public"
+        f"a long table: {len(readings):,} readings became {len(rows):,} rows; the quantities' names are public, "
+        f"so none may name a pupil: {listing(sorted(readings['name'].unique()))}"
     )
     counts = {"without a time or a name": len(given) - len(placed), "repeated": len(placed) - len(readings)}
     notes += [f"left out readings {why}: {count:,}" for why, count in counts.items() if count]

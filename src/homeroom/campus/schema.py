@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from homeroom.campus.settings import Kind, Section
 
 
@@ -38,6 +40,9 @@ class Task(Section):
     group: str | None = None
     groups: tuple[str, ...] = ()
     ids: tuple[str, ...] = ()  # other identifying columns: carried to scored files, never features
+    # No part of the schema, and never written with it. A run that is opened adds the digests that its rooms keep, so
+    # that whatever reads rows for one of its tasks leaves those people out.
+    without_consent: frozenset[str] = Field(frozenset(), exclude=True, repr=False)
 
     @property
     def feature_names(self) -> list[str]:

@@ -1,12 +1,14 @@
 """A run folder, read as far as it is needed."""
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
+from homeroom.campus.people import DIGEST, People
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.federation.progress import Milestone
@@ -17,6 +19,7 @@ from homeroom.scoring.room_model import RoomModel
 from homeroom.storage import write_file, writing
 
 _RESTORE = "Restore the run from a backup, or train again."
+_CONSENT = "without-consent.digests"
 _REFRESH = "Run `homeroom refresh` to fit this room again."
 
 
@@ -47,6 +50,7 @@ class Run:
         if manifest is None and not self.folder.exists() and unfinished(self.folder).exists():
             raise HomeroomError(f"{folder} has not finished training. Run `homeroom train` again with --resume.")
         self.manifest = manifest or read_manifest(self.folder)
+        self._recall_consent()
         self._cells: dict[tuple[str, str], Cell] = {}
         self._histories: dict[tuple[str, str], pl.DataFrame] = {}
 
@@ -96,6 +100,27 @@ class Run:
         history.frame.write_parquet(content := io.BytesIO())
         write_file(self._path(room, history.task.name, "history.parquet"), content.getvalue())
         self._histories[room, history.task.name] = history.frame
+
+    def save_consent(self, rooms: Iterable[str], without: People) -> None:
+        """Keep in each room whom it leaves out, for campuses that come without the list."""
+        for room in rooms:
+            path = self.folder / "rooms" / room / _CONSENT
+            if without or path.exists():
+                self._make_folder(path.parent.parent)
+                self._make_folder(path.parent)
+                write_file(path, "".join(f"{digest}\n" for digest in sorted(without.digests)).encode())
+        self._recall_consent()
+
+    def _recall_consent(self) -> None:
+        digests = set[str]()
+        for path in self.folder.glob(f"rooms/*/{_CONSENT}"):
+            lines = path.read_text(encoding="ascii", errors="replace").split()
+            if not all(map(DIGEST.fullmatch, lines)):
+                raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh` with the consent list.")
+            digests.update(lines)
+        campus, update = self.manifest.campus, {"without_consent": frozenset(digests)}
+        tasks = {name: task.model_copy(update=update) for name, task in campus.tasks.items()}
+        self.manifest = self.manifest.model_copy(update={"campus": campus.model_copy(update={"tasks": tasks})})
 
     @property
     def _shared_path(self) -> Path:

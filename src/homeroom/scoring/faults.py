@@ -1,0 +1,62 @@
+"""What looks wrong with a room's rows, beside the shared model.
+
+This is worked out in the room and stays there. Acting on it in a release, as by holding back a doubtful column, would
+let one person's rows decide what becomes of everyone's.
+"""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from homeroom.campus.names import listing
+from homeroom.campus.table import Table
+from homeroom.models.task_model import TaskModel
+from homeroom.scoring.expert import thinned
+from homeroom.scoring.network import TunedNetwork
+
+DOUBT = "check the data"
+_FEWEST, _MOST = 30, 2048  # rows
+
+
+def faults(shared: TaskModel, table: Table) -> list[str]:
+    """A sentence for each kind of fault. The shared bins hold this room's rows too, so only their middle is trusted."""
+    if len(table) < _FEWEST:
+        return []
+    table, found = thinned(table, _MOST), dict[str, list[str]]()
+    for column, number in enumerate(table.task.numbers):
+        usual = shared.bins.quantiles[column] if shared.bins.located[column] and number.type == "number" else None
+        if fault := _column_fault(table.numbers[:, column], usual):
+            found.setdefault(fault, []).append(number.name)
+    texts = [f"{fault}: {listing(names)}" for fault, names in found.items()]
+    return [f"{DOUBT}: {text}" for text in texts or _label_faults(shared, table)]
+
+
+def _column_fault(values: np.ndarray, usual: np.ndarray | None) -> str | None:
+    present = values[~np.isnan(values)]
+    if len(present) < 0.05 * len(values):
+        return "these columns are empty, or nearly"
+    if usual is None:
+        return None
+    low, middle, high = usual[[13, 32, 51]]  # the middle 60%
+    if np.ptp(present) == 0:
+        # The bins cannot resolve a column that is nearly always one value, but they put that value near their middle.
+        varies = high - low > 0.1 * max(abs(low), abs(high)) and high - low > 1e-6
+        return "these columns never change, though they do elsewhere" if varies and present[0] != 0 else None
+    own_low, own, own_high = np.quantile(present, [0.05, 0.5, 0.95])
+    apart = own_low > high or own_high < low
+    far = abs(own - middle) > 4 * (high - low) > 1e-6
+    shrunk = 0 < 30 * max(abs(own_low), abs(own_high)) < low
+    return "these columns lie far from other rooms', as in another unit" if (apart and far) or shrunk else None
+
+
+def _label_faults(shared: TaskModel, table: Table) -> list[str]:
+    """Labels are doubted if the shared model would agree with them far more often under other names."""
+    classes, known = table.task.classes, np.flatnonzero(~np.isnan(table.labels))
+    if not classes or shared.layers is None or len(known) < _FEWEST:
+        return []
+    said = TunedNetwork(shared).judge(table.take(known))["network"].argmax(axis=1)
+    confusion = np.zeros((len(classes), len(classes)))
+    np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))
+    agreed, renamed = np.trace(confusion), confusion[linear_sum_assignment(confusion, maximize=True)].sum()
+    if renamed < 2 * agreed + 0.05:
+        return []
+    return [f"the labels may be swapped: the shared model agrees with {agreed:.0%}, but with {renamed:.0%} if renamed"]
