@@ -117,7 +117,7 @@ def load_campus(
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
     """One file, or one polars or pandas frame, for scoring."""
     declared = settings.tasks.get(task.name, _UNDECLARED)
-    sheets = read_sheets([rows], task.name, settings, declared, task, True, People(task.without_consent))
+    sheets = read_sheets([rows], task.name, settings, declared, task, for_scoring=True)
     table, texts = build_table(sheets, task, declared, sheets[0].source, for_scoring=True)
     return table, [Note(None, task.name, text) for text in texts]
 
@@ -139,11 +139,11 @@ def read_sheets(
     declared: TaskSettings,
     task: Task | None,
     for_scoring: bool,
-    without_consent: People = _NOBODY,
+    without_consent: People | None = None,
 ) -> list[Sheet]:
     """One room's files or frames for one task, with aliases resolved and long tables pivoted.
 
-    For training there are none if every row is of someone `without_consent`.
+    For training there are none if every row is of someone `without_consent`, who by default are the task's.
     """
     sheets = [
         read_sheet(Path(part), settings, keep_empty=for_scoring)
@@ -154,6 +154,8 @@ def read_sheets(
     if not for_scoring and not any(map(len, sheets)):
         raise HomeroomError(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
     roles = declared.model_copy(update={"person": task.person, "device": task.device}) if task else declared
+    if without_consent is None:
+        without_consent = People(task.without_consent) if task else _NOBODY
     sheets = [consent.withhold(sheet, without_consent, roles, keep_places=for_scoring) for sheet in sheets]
     if not for_scoring and not any(map(len, sheets)):
         return []

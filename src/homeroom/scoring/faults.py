@@ -9,9 +9,10 @@ from scipy.optimize import linear_sum_assignment
 
 from homeroom.campus.names import listing
 from homeroom.campus.table import Table
+from homeroom.models import network
+from homeroom.models.features import features_of
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import thinned
-from homeroom.scoring.network import TunedNetwork
 
 DOUBT = "check the data"
 _FEWEST, _MOST = 30, 2048  # rows
@@ -53,7 +54,9 @@ def _label_faults(shared: TaskModel, table: Table) -> list[str]:
     classes, known = table.task.classes, np.flatnonzero(~np.isnan(table.labels))
     if not classes or shared.layers is None or len(known) < _FEWEST:
         return []
-    said = TunedNetwork(shared).judge(table.take(known))["network"].argmax(axis=1)
+    features = features_of(table).take(known)
+    inputs = shared.inputs(shared.encoding.standardise(features.numbers), features.slots)
+    said = network.split(shared.shape, network.forward(shared.layers, inputs)[0])[0].argmax(axis=1)
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))
     agreed, renamed = np.trace(confusion), confusion[linear_sum_assignment(confusion, maximize=True)].sum()
