@@ -1,6 +1,7 @@
 """What `homeroom.toml` may say, and the defaults."""
 
 import datetime
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -51,6 +52,21 @@ def _codec(name: str) -> str:
     except (LookupError, UnicodeError):
         raise ValueError('name an encoding such as "utf-8", "gbk" or "cp1252"') from None
     return name
+
+
+def folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[^/\\+#\x00-\x1f]{0,99}", name):
+        raise ValueError("start it with a letter or digit, and leave out /, \\, + and #")
+    return name
+
+
+def _patterns(topics: dict[str, Any]) -> dict[str, Any]:
+    level = r"(\+|\{(room|device|person|column)\}|[^/+#{}\x00]*)"
+    for place, pattern in enumerate(topics, 1):
+        if not pattern or not re.fullmatch(f"({level}/)*({level}|#)", pattern):
+            levels = "plain text, +, {room}, {device}, {person}, {column} or a last #"
+            raise ValueError(f"in topic {place}, make each level {levels}")
+    return topics
 
 
 Values = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], AfterValidator(_distinct)]
@@ -149,6 +165,22 @@ class AlertSettings(Section):
     episodes_per_day: Annotated[float, Field(gt=0)] | None = None
 
 
+class TopicSettings(Section):
+    """Whose readings a topic carries. What is not given here may come from the topic's own levels."""
+
+    task: Annotated[str, AfterValidator(folder_name)]
+    room: str | None = None
+    device: Annotated[str, BeforeValidator(_spelt)] | None = None
+    person: Annotated[str, BeforeValidator(_spelt)] | None = None
+    column: str | None = None
+
+
+class LiveSettings(Section):
+    topics: Annotated[dict[str, TopicSettings], AfterValidator(_patterns)] = {}
+    episodes_per_day: Annotated[float, Field(gt=0, le=24)] = 0.1  # for a whole room
+    silent_minutes: dict[str, Annotated[float, Field(ge=0, le=40_320)]] = {}  # by task
+
+
 class Settings(Section):
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     date_order: DateOrder | None = None
@@ -160,6 +192,7 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     alerts: AlertSettings = AlertSettings()
     tasks: dict[str, TaskSettings] = {}
+    live: LiveSettings = Field(default=LiveSettings(), exclude=True)  # topics may name pupils, so no run keeps them
 
 
 def parse_settings(mapping: Mapping[str, Any], source: str) -> Settings:

@@ -1,0 +1,48 @@
+"""Prometheus metrics. Their labels are tasks and fixed words, never a device or a topic."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, start_http_server
+
+from homeroom.errors import HomeroomError
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        counter = partial(Counter, namespace="homeroom", registry=self.registry)
+        gauge = partial(Gauge, namespace="homeroom", registry=self.registry)
+        self.readings = counter("readings", "Readings, by what became of them.", ["task", "outcome"])
+        self.scored = counter("scored", "Readings that a model scored.", ["task"])
+        self.failures = counter("scoring_failures", "Readings that were recorded but could not be scored.", ["task"])
+        self.episodes = counter("episodes", "Episodes that have started.", ["task", "kind"])
+        self.deliveries = counter("deliveries", "Attempts to send an event.", ["destination", "outcome"])
+        self.models = counter("model_loads", "Times that a run has been loaded.")
+        self.open = gauge("open_episodes", "Episodes that have not ended.")
+        self.connected = gauge("connected", "1 while the broker is connected.")
+        self.seconds = Histogram(
+            "homeroom_batch_seconds", "Time to score and record one batch.", registry=self.registry
+        )
+
+    @contextmanager
+    def served(self, address: str | None) -> Iterator[None]:
+        """Answer at `HOST:PORT`, or at `PORT` on loopback, while the block runs."""
+        if address is None:
+            yield
+            return
+        host, _, port = address.rpartition(":")
+        try:
+            server, _ = start_http_server(int(port), host.strip("[]") or "127.0.0.1", self.registry)
+        except (OSError, ValueError, OverflowError) as error:
+            why = getattr(error, "strerror", "that is no port")
+            raise HomeroomError(
+                f"Cannot serve metrics at {address}: {why}. Give --metrics a free port, or off."
+            ) from None
+        try:
+            yield
+        finally:
+            server.shutdown()
+            server.server_close()

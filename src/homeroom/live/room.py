@@ -1,0 +1,183 @@
+"""A room as it is watched: messages in; recorded rows, scores and episodes out."""
+
+import logging
+from collections import Counter, defaultdict
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from homeroom.api.marks import row_keys
+from homeroom.api.options import settings_for
+from homeroom.campus.loading import find_settings
+from homeroom.campus.names import key
+from homeroom.campus.settings import FILE_NAME, AlertSettings, Settings
+from homeroom.campus.table import TIME, Table
+from homeroom.errors import HomeroomError
+from homeroom.live.broker import Message
+from homeroom.live.columns import Columns
+from homeroom.live.episodes import Alert, Episodes, Kind
+from homeroom.live.feed import Arrival, Batch, Feed
+from homeroom.live.metrics import Metrics
+from homeroom.live.payloads import Malformed
+from homeroom.live.recording import Recording, append, drop_torn_line
+from homeroom.live.scorer import Scorer
+from homeroom.live.topics import Topics
+from homeroom.runs import manifest
+from homeroom.runs.run import Run
+from homeroom.scoring.context import SERIES
+
+_SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
+_CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive
+_log = logging.getLogger("homeroom.live")
+
+
+def topics_of(campus: Path, room: str) -> Topics:
+    topics = Topics(find_settings(campus).live.topics, room)
+    if not topics.filters:
+        raise HomeroomError(
+            f"{campus / FILE_NAME} has no topics for {room}. Name the campus's folder with --campus, and add a line "
+            'such as "zigbee2mqtt/{device}" = { task = "iot" } under [live.topics].'
+        )
+    return topics
+
+
+class Room:
+    """Times are in seconds since 1970, and are given, so that a day can be replayed in a moment."""
+
+    def __init__(self, run: Path, campus: Path, name: str, metrics: Metrics, scores: Path | None = None) -> None:
+        self._run, self._campus, self._name, self._metrics, self._scores = run, campus, name, metrics, scores
+        self._topics, self._started = topics_of(campus, name), 0.0
+        self._feeds: dict[str, Feed] = {}
+        self._scorers: dict[str, Scorer] = {}
+        self._failing: set[str] = set()
+        for task in self._topics.tasks:
+            for path in Recording(campus / name / task, Settings()).recent():
+                drop_torn_line(path)
+        self._version = self._run_version()
+        self._load()
+        self.episodes = Episodes(campus / name, ZoneInfo(self._settings.timezone))
+
+    def take(self, messages: list[Message], now: float) -> None:
+        """When this returns, the messages may be acknowledged."""
+        arrivals, counts = defaultdict[str, list[Arrival]](list), defaultdict[str, Counter[str]](Counter)
+        for message in messages:
+            if (route := self._topics.route(message.topic)) is None:
+                counts[""]["ignored"] += 1
+                continue
+            try:
+                found = self._feeds[route.task].arrivals(route, message, now)
+            except Malformed:
+                counts[route.task]["malformed"] += 1
+                continue
+            counts[route.task]["ignored"] += not found
+            arrivals[route.task] += found
+        batches = {task: self._feeds[task].admit(found, now, counts[task]) for task, found in arrivals.items()}
+        for task, batch in batches.items():
+            if len(batch):
+                self._judge(task, batch, now)
+        # Episodes go first: a reading that is on disk counts as a replay, and would never raise its alert again.
+        self._announce()
+        for task, batch in batches.items():
+            self._feeds[task].record(batch)
+        for task, outcomes in counts.items():
+            for outcome, count in outcomes.items():
+                self._metrics.readings.labels(task, outcome).inc(count)
+
+    def tick(self, now: float) -> None:
+        """Pick up a new model, end quiet episodes, and listen for silence."""
+        if (version := self._run_version()) != self._version:
+            self._version = version
+            try:
+                self._load()
+            except HomeroomError:  # its text may quote a row
+                _log.warning("Cannot load the changed run, so the earlier models stay. `homeroom score` will say why.")
+        self._started = self._started or now
+        for task, feed in self._feeds.items():
+            self.episodes.expire(task, max(feed.heard.values(), default=0), now)
+            usual = _SILENT_WORN if feed.is_personal else _SILENT
+            patience = 60 * self._settings.live.silent_minutes.get(task, usual)
+            if now - self._started >= min(patience, _CATCHING_UP):
+                self.episodes.listen(task, feed.heard, patience, now)
+        self._announce()
+
+    def _run_version(self) -> tuple[int, int] | None:
+        """`refresh` replaces the manifest last, and `train` the whole folder at once."""
+        try:
+            found = (self._run / manifest.FILE_NAME).stat()
+        except OSError:
+            return None
+        return found.st_ino, found.st_mtime_ns
+
+    def _load(self) -> None:
+        run = Run(self._run) if self._version else None
+        settings = settings_for(run.manifest.settings, self._campus, None) if run else find_settings(self._campus)
+        known = {key(name): task for name, task in run.manifest.campus.tasks.items()} if run else {}
+        declared = {key(name): name for name in settings.tasks}
+        feeds, scorers = {}, {}
+        for name in self._topics.tasks:
+            task = known.get(key(name))
+            spelt = task.name if task else declared.get(key(name), name)
+            columns, recording = Columns(spelt, settings, task), Recording(self._campus / self._name / name, settings)
+            feeds[name] = Feed(columns, recording, ZoneInfo(settings.timezone))
+            if name in self._feeds:
+                feeds[name].heard |= self._feeds[name].heard
+            scorers[name] = Scorer(spelt, settings, columns, task)
+            if run and (self._name, spelt) in run.places:
+                scorers[name].load(run, self._name, recording.recent())
+        self._settings, self._feeds, self._scorers = settings, feeds, scorers
+        normals = {name: one.model.normal for name, one in scorers.items() if one.model and one.model.normal}
+        share = settings.live.episodes_per_day / max(len(normals), 1)
+        self.alerts = AlertSettings(budget=settings.alerts.budget, episodes_per_day=share)
+        self._metrics.models.inc(run is not None)
+        for name, scorer in scorers.items():
+            if not scorer.model:
+                _log.info("%s: recording. %s has no model for it in %s yet.", name, self._run, self._name)
+            elif name not in normals:
+                _log.info("%s: recording and predicting.", name)
+            elif not normals[name].days:
+                _log.warning("%s: scoring, but it was trained without times, so no budget of episodes holds.", name)
+            else:
+                # No threshold lies above the highest normal score, which is passed about once in as many days.
+                rate, days = max(share, 1 / normals[name].days), normals[name].days
+                _log.info("%s: scoring. From %.3g days of history, expect %.2g false episodes a day.", name, days, rate)
+
+    def _judge(self, task: str, batch: Batch, now: float) -> None:
+        try:
+            table, scored, broken = self._scorers[task].judge(batch, self.alerts)
+        except HomeroomError:  # the rows are recorded all the same; the error's text may quote one
+            self._metrics.failures.labels(task).inc(len(batch))
+            if task not in self._failing:
+                _log.warning("%s: some readings cannot be scored. `homeroom score` on the campus will say why.", task)
+            self._failing.add(task)
+            return
+        if scored is not None:
+            self._metrics.scored.labels(task).inc(len(scored))
+            if self._scores:
+                append(
+                    self._scores,
+                    scored.select(pl.lit(task).alias("task"), pl.all().exclude("task")).write_ndjson().encode(),
+                )
+        if broken is not None:
+            self.episodes.add(task, _alerts("limit", table, broken, now), now)
+        if scored is not None and "alert" in scored.columns:
+            unusual = scored["alert"] == 1 if broken is None else (scored["alert"] == 1) & broken.is_null()
+            self.episodes.add(task, _alerts("unusual", table, scored["reason"].set(~unusual, None), now), now)
+
+    def _announce(self) -> None:
+        for episode in self.episodes.save():
+            if episode.end is None:
+                self._metrics.episodes.labels(episode.task, episode.kind).inc()
+            _log.info(
+                "%s: episode %s %s", episode.task, episode.id, "ended." if episode.end else f"began: {episode.reason}."
+            )
+        self._metrics.open.set(len(self.episodes))
+
+
+def _alerts(kind: Kind, table: Table, reasons: pl.Series, now: float) -> list[Alert]:
+    """An alert for each row that has a reason."""
+    if reasons.null_count() == len(reasons):
+        return []
+    table = table.take(reasons.is_not_null().arg_true().to_numpy())
+    times, series = table.frame.select((pl.col(TIME).dt.epoch("us") / 1e6).fill_null(now), SERIES)
+    return [Alert(kind, *row) for row in zip(times, series, reasons.drop_nulls(), row_keys(table), strict=True)]

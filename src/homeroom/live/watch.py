@@ -1,0 +1,88 @@
+"""`watch`: a room, its broker and its outbox, until told to stop."""
+
+import json
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
+
+from homeroom.api.marks import FOLDER
+from homeroom.campus.settings import folder_name
+from homeroom.errors import HomeroomError
+from homeroom.live.broker import Broker, Subscription
+from homeroom.live.episodes import JOURNAL
+from homeroom.live.metrics import Metrics
+from homeroom.live.outbox import destinations, sending
+from homeroom.live.recording import append, drop_torn_line, replace
+from homeroom.live.room import Room, topics_of
+from homeroom.storage import writing
+
+_TICK = 0.5  # seconds between looks at the run and the clock
+
+
+def watch(
+    run: str | Path,
+    room: str,
+    mqtt: str,
+    *,
+    campus: str | Path = ".",
+    metrics: str | None = "9464",
+    scores: str | Path | None = None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Record and score one room's readings until `stop` is set. `run` need not exist yet.
+
+    `metrics` is a port on loopback, or HOST:PORT. `scores` is a JSON Lines file that gains every scored row.
+    """
+    try:
+        folder = Path(campus, folder_name(room), FOLDER)
+    except ValueError as error:
+        raise HomeroomError(f"--room must name a room's folder: {error}.") from None
+    broker, filters, meters = Broker.at(mqtt), topics_of(Path(campus), room).filters, Metrics()
+    to, stop = destinations(broker, room), stop or threading.Event()
+    with _alone(folder), meters.served(metrics), threadpool_limits(1):
+        append(folder / JOURNAL, b"")
+        drop_torn_line(folder / JOURNAL)
+        watched = Room(Path(run), Path(campus), room, meters, Path(scores) if scores else None)
+        with sending(folder, to, meters), closing(_subscription(broker, folder, filters)) as subscription:
+            ticked = 0.0
+            while not stop.is_set():
+                if messages := subscription.receive():
+                    with meters.seconds.time():
+                        watched.take(messages, time.time())
+                    subscription.acknowledge(messages)
+                if time.monotonic() - ticked > _TICK:
+                    watched.tick(time.time())
+                    meters.connected.set(subscription.is_connected)
+                    ticked = time.monotonic()
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    with writing(folder):
+        for one in (folder.parent, folder):
+            one.mkdir(mode=0o700, exist_ok=True)
+    try:
+        held = FileLock(folder / "lock").acquire(timeout=0)
+    except Timeout:
+        raise HomeroomError(f"Another `homeroom watch` is recording into {folder.parent}. Stop it first.") from None
+    with held:
+        yield
+
+
+def _subscription(broker: Broker, folder: Path, filters: list[str]) -> Subscription:
+    """The room remembers its session, and what it subscribed to, which may no longer be wanted."""
+    path, name, before = folder / "session.json", f"homeroom{uuid.uuid4().hex[:15]}", list[str]()
+    with suppress(FileNotFoundError, ValueError):
+        name, *before = json.loads(path.read_bytes())
+
+    def save(subscribed: list[str]) -> None:
+        replace(path, json.dumps([name, *subscribed]).encode())
+
+    save(sorted({*before, *filters}))
+    return Subscription(broker, name, filters, sorted({*before} - {*filters}), lambda: save(filters))
