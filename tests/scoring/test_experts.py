@@ -60,7 +60,7 @@ def test_a_threshold_gives_the_rate_that_it_states(rows, least, most):
 
 
 def test_a_few_unlabelled_incidents_do_not_put_the_threshold_out_of_reach():
-    scores = np.r_[np.random.default_rng(0).exponential(size=985), np.full(15, 50.0)]
+    scores = np.r_[np.random.default_rng(0).exponential(size=395), np.full(5, 50.0)]
     assert kept(scores).cut(AlertSettings()) < 7
 
 

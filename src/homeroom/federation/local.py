@@ -46,7 +46,7 @@ def _in_room(training: TrainingSettings, table: Table) -> Recipe:
     chosen = (
         training.model_dump(include={"rounds", "step_size"}, exclude_none=True) if training.method == "alone" else {}
     )
-    options = {"rounds": int(np.clip(len(table) / 8, 40, 200))} | chosen
+    options = {"rounds": int(np.clip(len(table) / 6, 40, 400))} | chosen
     return Recipe(
         TrainingSettings(method="alone", experts=training.experts, seed=training.seed).model_copy(update=options), None
     )

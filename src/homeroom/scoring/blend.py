@@ -7,7 +7,7 @@ import numpy as np
 
 from homeroom.scoring.expert import INCIDENT, Views
 
-WEIGHTS = {"network": 1.4, "neighbours": 1.3, "mixtures-reading": 0.6, "mixtures/incident": 0.5}  # the others have 1
+WEIGHTS = {"network": 1.4, "neighbours": 1.2, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
 _BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents

@@ -7,7 +7,7 @@ import numpy as np
 from homeroom.campus.table import Table
 from homeroom.models import network
 from homeroom.models.encoding import REACH
-from homeroom.models.features import features_of
+from homeroom.models.features import Features, features_of
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import Views, thinned
 
@@ -19,21 +19,30 @@ _MOST_ROWS = 2048
 @dataclass(frozen=True)
 class TunedNetwork:
     model: TaskModel
+    spreads: np.ndarray  # (denoised columns,) how much noise the network finds, at most, in the room's normal rows
 
     def judge(self, table: Table) -> Views:
-        model, features = self.model, features_of(table)
-        assert model.layers is not None
-        z = model.encoding.standardise(features.numbers)
-        outputs, _ = network.forward(model.layers, model.inputs(z, features.slots))
-        label, _, blur = network.split(model.shape, outputs)
+        model = self.model
+        label, found = _outputs(model, features_of(table))
         if model.task.kind == "classification":
             return {"network": np.exp(network.log_softmax(label))}
         if model.task.kind == "regression":
             return {"network": model.label_encoding.centre + model.label_encoding.scale * label}
-        # The inputs saturate far beyond the outer knots, so the distance past that is added back.
-        beyond = z - z.clip(model.encoding.knots[:, 0] - REACH, model.encoding.knots[:, -1] + REACH)
-        views = {"network": np.linalg.norm(np.nan_to_num(np.abs(beyond) + np.abs(blur)), axis=1)}
+        # A high power lets one wrong reading stand out among many right ones.
+        views = {"network": np.sum(np.square(np.square(found / self.spreads)), axis=1) ** 0.25}
         return views | ({"network/incident": label[:, 1] - label[:, 0]} if model.knows_incidents else {})
+
+
+def _outputs(model: TaskModel, features: Features) -> tuple[np.ndarray, np.ndarray]:
+    """The label head's outputs, and the size of the noise that the denoising head finds in each reading."""
+    assert model.layers is not None
+    z, knots = model.encoding.standardise(features.numbers), model.encoding.knots
+    label, _, blur = network.split(model.shape, network.forward(model.layers, model.inputs(z, features.slots))[0])
+    if not model.shape.denoises:
+        return label, blur
+    # The inputs saturate far beyond the outer knots, so the distance past that is added back.
+    beyond = z - z.clip(knots[:, 0] - REACH, knots[:, -1] + REACH)
+    return label, np.nan_to_num(np.abs(beyond) + np.abs(blur))
 
 
 def fit(model: TaskModel, table: Table) -> TunedNetwork:
@@ -54,4 +63,6 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
             errors = (batch.targets[:, head] - (np.exp(network.log_softmax(said)) if classes else said)).clip(-2, 2)
             change[:, head] += np.linalg.solve(curvature, weighted @ errors - stiffness * change[:, head])
     tuned = model.layers._replace(heads=model.layers.heads + change)
-    return TunedNetwork(replace(model, whole=None, mixtures=(), incidents=None).with_layers(tuned))
+    model = replace(model, whole=None, mixtures=(), incidents=None).with_layers(tuned)
+    _, found = _outputs(model, features.take(~model.is_incident(features)))
+    return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))

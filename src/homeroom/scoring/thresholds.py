@@ -7,6 +7,8 @@ import polars as pl
 
 from homeroom.campus.settings import AlertSettings
 
+_SUSPECT = 5
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -48,12 +50,14 @@ def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
 def _cut(ascending: np.ndarray, share: float) -> float:
     """The very highest scores may be incidents that nobody labelled, and would put the threshold out of reach.
 
-    So an exponential tail is drawn through lower ones and used where it is lower, down to twice the share.
+    So an exponential tail is drawn through lower ones and used where it is lower. It may pass a few more scores
+    than the share allows, and never more than twice as many.
     """
     near, far = min(20 * share, 0.5), min(4 * share, 0.25)
     start, rise = _conformal(ascending, near), _conformal(ascending, far) - _conformal(ascending, near)
     drawn = start + rise * np.log(near / share) / np.log(near / far)
-    return float(np.clip(drawn, _conformal(ascending, 2 * share), _conformal(ascending, share)))
+    most = share + min(share, _SUSPECT / len(ascending))
+    return float(np.clip(drawn, _conformal(ascending, most), _conformal(ascending, share)))
 
 
 def _conformal(ascending: np.ndarray, share: float) -> float:
