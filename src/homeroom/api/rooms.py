@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
+from homeroom.api.marks import marked
 from homeroom.api.options import Given, settings_for
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.loading import Campus, Source, load_campus
@@ -13,7 +14,7 @@ from homeroom.federation import local
 from homeroom.federation.recipe import Recipe
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import context, room_model
-from homeroom.scoring.expert import latest
+from homeroom.scoring.expert import latest, normal_rows
 from homeroom.scoring.faults import faults
 from homeroom.scoring.room_model import Sources, Unfit
 
@@ -54,6 +55,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
     def fit(place: tuple[str, str]) -> None:
         room, task = place
         table = campus.tables[room][task]
+        table = marked(table, campus.folder / room) if campus.folder else table
         own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
         if len(table) > room_model.MOST_ROWS:
             own.append(
@@ -97,6 +99,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
 def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
     manifest, name = run.manifest, table.task.name
     training, model, rows = manifest.settings.training, run.shared.models.get(name), latest(table, room_model.MOST_ROWS)
+    rows = normal_rows(rows) if model and not model.task.label else rows  # it cannot tell marked incidents apart
     if not {"network", "mixtures"} & set(training.experts):
         model = None
     elif model is None:

@@ -65,7 +65,7 @@ class Recording:
         if "\n".encode(self._encoding) != b"\n":
             raise HomeroomError(f"Readings cannot be appended in {self._encoding}. Remove `encoding`: it is detected.")
 
-    def files(self, day: str = "*", kind: str = "*") -> list[Path]:
+    def files(self, day: str = "", kind: str = "*") -> list[Path]:
         """Oldest first."""
         found = ((_FILE.fullmatch(path.name), path) for path in self.folder.glob(f"{kind}-{day}*.csv"))
         return [path for *_, path in sorted((name[2], int(name[3] or 1), path) for name, path in found if name)]

@@ -10,7 +10,7 @@ from homeroom.models.task_model import TaskModel
 from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, thresholds
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.context import Context
-from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest
+from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.forest import Forest
 from homeroom.scoring.mixtures import AdaptedMixtures
@@ -88,8 +88,9 @@ def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: S
     labelled = task.label and np.any(~is_normal(own) if anomaly else ~np.isnan(own.labels))
     timed = anomaly and task.numbers and table.frame[TIME].count() > 0
     trees = _TREES if held is None else _FOLD_TREES
+    tuning = table if model and model.task.label else normal_rows(table)  # only marks may label its rows
     return Experts(
-        network=network.fit(model, table) if model and model.layers and "network" in wanted else None,
+        network=network.fit(model, tuning) if model and model.layers and "network" in wanted else None,
         mixtures=mixtures.fit(model, table, held) if model and model.mixtures and "mixtures" in wanted else None,
         neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
         forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
