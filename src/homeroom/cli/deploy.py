@@ -1,5 +1,140 @@
-"""`provision`, `coordinator`, `edge` and `status`."""
+"""`schema`, `provision`, `coordinator`, `edge` and `status`."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
+
+from homeroom.cli import display
+from homeroom.cli.options import CampusFolder
 
 app = typer.Typer()
+
+KitFolder = Annotated[Path, Argument(metavar="KIT", help="A folder that `homeroom provision` wrote.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The folder to write. The default is KIT/run.")]
+
+
+@app.command()
+def schema(campus: CampusFolder, out: Annotated[Path, Option(metavar="FILE", help="The file to write.")]) -> None:
+    """Export the settings and the columns, and no value from a row, for `provision`. One room is enough."""
+    from homeroom.deploy.provision import export_schema
+
+    found = export_schema(campus, out)
+    display.say(f"The schema of {', '.join(found.tasks)} is in {out}. Every party will see it, so read it first.")
+
+
+@app.command()
+def provision(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the kits go. Name it again to update them.")],
+    rooms: Annotated[str, Option(help="The rooms to add, such as room-01,room-02.", show_default=False)] = "",
+    schema: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="From `homeroom schema`. Repeat it if rooms differ in tasks.")
+    ] = None,
+    host: Annotated[
+        str | None, Option(help="The coordinator's name or address. The default, localhost, serves one machine.")
+    ] = None,
+    port: Annotated[int | None, Option(help="The coordinator's port. The default is 8002.")] = None,
+    quorum: Annotated[
+        int | None, Option(help="The fewest rooms in a sum. The default is a majority, and at least three.")
+    ] = None,
+    revoke: Annotated[str, Option(help="The rooms to shut out for good.", show_default=False)] = "",
+) -> None:
+    """Write a kit for each room and the coordinator. Run it again to add or revoke rooms, or to renew certificates."""
+    from homeroom.deploy import provision as kits
+
+    charter = kits.provision(
+        folder,
+        _names(rooms),
+        kits.read_schemas(schema or ()),
+        revoke=_names(revoke),
+        host=host,
+        port=port,
+        quorum=quorum,
+    )
+    display.say(f"The kits of the coordinator and {len(charter.rooms)} rooms are in {folder}.", "bold")
+    display.say(f"They meet at {charter.host}:{charter.port}, and a round needs {charter.fewest} rooms.")
+    display.say(f"Copy each kit to its own machine only, and keep {folder / kits.AUTHORITY} secret.")
+
+
+@app.command()
+def coordinator(
+    kit: KitFolder,
+    out: Out = None,
+    epsilon: Annotated[float | None, Option(help="The privacy to spend, in place of the schema's setting.")] = None,
+    rounds: Annotated[int | None, Option(help="Rounds of training for the network.")] = None,
+    deadline: Annotated[float, Option(help="Seconds to wait for an answer, or for a quorum.")] = 120,
+    stay: Annotated[bool, Option("--stay", help="After training, stay to serve rooms that return.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Train again, in place of the earlier run.")] = False,
+) -> None:
+    """Train with the rooms' edges and hand them the model. An interrupted run goes on by itself."""
+    _exit_on_sigterm()
+    from homeroom.deploy.coordinator import Coordinator
+    from homeroom.deploy.flare import connect
+    from homeroom.deploy.kit import hold, open_kit
+
+    opened = open_kit(kit, coordinator=True)
+    party = Coordinator(
+        opened, out=out, epsilon=epsilon, rounds=rounds, deadline=deadline, overwrite=overwrite, say=display.say
+    )
+    with hold(opened), connect(opened, display.say) as link, display.progress_bars() as observe:
+        party.serve(link, stay=stay, observe=observe)
+
+
+@app.command()
+def edge(
+    kit: KitFolder,
+    data: Annotated[Path, Option(metavar="FOLDER", help="This room's files, or a campus with a folder for it.")],
+    out: Out = None,
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="The default lies with the room's files.")] = None,
+    once: Annotated[bool, Option("--once", help="Exit when the room has its model.")] = False,
+) -> None:
+    """Take part in training for one room, and keep that room's model."""
+    _exit_on_sigterm()
+    import threading
+
+    from homeroom.deploy.edge import Edge
+    from homeroom.deploy.flare import connect
+    from homeroom.deploy.kit import hold, open_kit
+
+    opened = open_kit(kit, coordinator=False)
+    with hold(opened):
+        party = Edge(opened, data, out=out, ledger=ledger, say=display.say)
+        with connect(opened, display.say) as link:
+            charter = opened.card.charter
+            display.say(f"{opened.card.name} is waiting for the coordinator at {charter.host}:{charter.port}.")
+            party.serve(link, threading.Event(), once=once)
+
+
+@app.command()
+def status(
+    kit: Annotated[Path, Argument(metavar="KIT", help="The coordinator's kit.")],
+    json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
+) -> None:
+    """Show who is connected, the round, and each room's budget."""
+    from homeroom.deploy.status import read_status
+
+    found = read_status(kit)
+    if json:
+        typer.echo(found.model_dump_json(indent=1))
+        return
+    stopped = f"The coordinator is not running. At {found.time:%Y-%m-%d %H:%M:%S} UTC: "
+    display.say(f"{'' if found.running else stopped}{found.stage}.", "bold")
+    display.table(
+        ("Room", "Connected", "ε in 365 days", "Cap", "Note"),
+        (
+            (name, "yes" if room.connected else "no", room.epsilon, room.cap, room.note)
+            for name, room in found.rooms.items()
+        ),
+    )
+    display.say(f"The coordinator's certificate expires on {found.expires:%Y-%m-%d}.")
+
+
+def _names(listed: str) -> list[str]:
+    return [name.strip() for name in listed.split(",")] if listed else []
+
+
+def _exit_on_sigterm() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

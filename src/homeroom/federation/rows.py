@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
 from homeroom.models.features import Features, features_of
 from homeroom.privacy.units import Shares
@@ -29,6 +30,13 @@ class Rows:
     def dice(self, draw: int) -> np.ndarray:
         """A number in [0, 1) for each row that changes with each draw and owes nothing to other rows."""
         return (self.keys * (1009 + 2 * draw) + draw * 0.618034) % 1
+
+
+def no_rows(task: Task) -> Rows:
+    """What a room has of a task that it lacks."""
+    numbers, indices = np.empty(0), np.empty(0, np.int32)
+    features = Features(np.empty((0, len(task.numbers))), np.empty((0, len(task.categories)), np.int32), numbers)
+    return Rows(features, numbers, indices, indices, numbers)
 
 
 def gather_campus(tables: Mapping[str, Mapping[str, Table]], shares: Shares | None) -> dict[str, Rows]:

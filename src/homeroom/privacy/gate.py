@@ -41,10 +41,18 @@ class BudgetSpent(Exception):
 class Gate:
     """Guards the rooms of one process. Passing a `generator` of one's own voids the guarantee."""
 
-    def __init__(self, plan: Plan, ledger: Ledger | None = None, run: str = "", generator: Generator | None = None):
+    def __init__(
+        self,
+        plan: Plan,
+        ledger: Ledger | None = None,
+        run: str = "",
+        generator: Generator | None = None,
+        nonce: str | None = None,
+    ):
         self.plan = plan
         self._ledger = ledger
         self._run = run
+        self._nonce = nonce
         self._generator = generator or SecretGenerator()
         self._spent = ledger.spent_by(run) if ledger else 0.0
 
@@ -70,7 +78,7 @@ class Gate:
         if self._spent + cost > self.plan.budget * (1 + 1e-9):
             raise BudgetSpent
         if self._ledger:
-            self._ledger.charge(self._run, release, cost)
+            self._ledger.charge(self._run, release, cost, self._nonce)
         self._spent += cost
 
     def _noised(self, sums: Sums, deviation: float) -> Sums:

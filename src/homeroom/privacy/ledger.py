@@ -25,6 +25,7 @@ class Entry(BaseModel, frozen=True):
     run: str
     release: str
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)]  # μ²
+    nonce: str | None = None  # at an edge, that of the request, which is never answered again
 
 
 class Ledger:
@@ -63,10 +64,10 @@ class Ledger:
         finally:
             lock.release()
 
-    def charge(self, run: str, release: str, cost: float) -> None:
+    def charge(self, run: str, release: str, cost: float, nonce: str | None = None) -> None:
         """Record a release on the disk. It may be sent only once this returns."""
-        entry = Entry(time=datetime.now(UTC), run=run, release=release, cost=cost)
-        line = entry.model_dump_json().encode() + b"\n"
+        entry = Entry(time=datetime.now(UTC), run=run, release=release, cost=cost, nonce=nonce)
+        line = entry.model_dump_json(exclude_none=True).encode() + b"\n"
         with writing(self.path), self.path.open("ab") as file:
             file.truncate(self._whole)
             file.write(line)

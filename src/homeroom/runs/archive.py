@@ -21,6 +21,10 @@ _ARRAY = "@array"
 
 
 def save(path: Path, value: object) -> None:
+    write_file(path, to_bytes(value))
+
+
+def to_bytes(value: object) -> bytes:
     arrays: dict[str, np.ndarray] = {}
 
     def plain(node: Any) -> Any:
@@ -35,20 +39,28 @@ def save(path: Path, value: object) -> None:
 
     tree = json.dumps(value, default=plain).encode()
     arrays["tree"] = np.frombuffer(tree, np.uint8)
-    write_file(path, safetensors.numpy.save(arrays | {"sha256": _digest(arrays)}))
+    return safetensors.numpy.save(arrays | {"sha256": _digest(arrays)})
 
 
 def load(path: Path, kind: type[T], mend: str) -> T:
     try:
-        arrays = safetensors.numpy.load(path.read_bytes())
+        return from_bytes(path.read_bytes(), kind)
+    except OSError as error:
+        raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
+    except ValueError as error:
+        raise HomeroomError(f"{path} is damaged. {mend}") from error
+
+
+def from_bytes(content: bytes, kind: type[T]) -> T:
+    """Raises ValueError for anything but a whole archive of this `kind`."""
+    try:
+        arrays = safetensors.numpy.load(content)
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
             raise ValueError("its checksum is wrong")
         tree = json.loads(arrays["tree"].tobytes(), object_hook=lambda node: arrays.get(node.get(_ARRAY, ""), node))
         return _adapter(cast(Hashable, kind)).validate_python([tree])[0]
-    except OSError as error:
-        raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
-    except (safetensors.SafetensorError, ValueError, KeyError) as error:
-        raise HomeroomError(f"{path} is damaged. {mend}") from error
+    except (safetensors.SafetensorError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError("it is not an archive") from error
 
 
 def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Training on real edge servers: kits, the edge, the coordinator, and FLARE between them."""

@@ -1,0 +1,143 @@
+"""The coordinator: the one driver over real edges, then the model handed to every room."""
+
+import secrets
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from homeroom.api.options import overridden
+from homeroom.api.stages import Observer, unobserved
+from homeroom.campus.schema import Schema
+from homeroom.deploy.attendance import Attendance
+from homeroom.deploy.kit import Kit
+from homeroom.deploy.messages import REFUSALS, Link, Request, Terms, deployable
+from homeroom.deploy.rounds import Rounds
+from homeroom.deploy.status import Status
+from homeroom.errors import HomeroomError
+from homeroom.federation.driver import begin, drive, seeded
+from homeroom.privacy.masks import require_no_overflow
+from homeroom.runs.manifest import Guarantee, Manifest, read_manifest
+from homeroom.runs.run import Run, Shared
+from homeroom.runs.workshop import Workshop
+from homeroom.storage import is_taken
+
+DEADLINE = 120.0  # seconds
+_FITTED = "has its model"
+
+
+class Coordinator:
+    """Goes on with the run at `out` if there is one, unless told to `overwrite` it."""
+
+    def __init__(
+        self,
+        kit: Kit,
+        *,
+        out: Path | None = None,
+        epsilon: float | None = None,
+        rounds: int | None = None,
+        deadline: float = DEADLINE,
+        overwrite: bool = False,
+        say: Callable[[str], None] = print,
+    ) -> None:
+        if not 0 < deadline <= 86_400:
+            raise HomeroomError(f"--deadline is {deadline:g}. Give a number of seconds above 0, up to 86,400.")
+        self._kit, self._deadline, self._overwrite, self._say = kit, deadline, overwrite, say
+        self._workshop = workshop = Workshop(out or kit.folder / "run")
+        workshop.check(resume=True, overwrite=overwrite)
+        charter = kit.card.charter
+        begun = [read_manifest(folder) for folder in (workshop.folder, workshop.out) if is_taken(folder)]
+        earlier = begun[0] if begun and not overwrite else None
+        self._finished = earlier is not None and not is_taken(workshop.folder)
+        before = earlier.settings if earlier else charter.settings
+        settings = overridden(before, training={"rounds": rounds}, privacy={"epsilon": epsilon})
+        if earlier and (settings != before or earlier.campus.tasks != charter.tasks):
+            raise HomeroomError(
+                f"The run at {workshop.out} began with other options or another schema. "
+                "Give the same ones, or --overwrite to train again."
+            )
+        self._manifest = earlier or Manifest(
+            id=secrets.token_hex(16),
+            started=datetime.now(UTC),
+            protection="private",
+            settings=settings,
+            campus=Schema(tasks=charter.tasks, rooms=dict.fromkeys(charter.rooms, ())),
+        )
+        self._terms = Terms(self._manifest.id, tuple(self._manifest.campus.rooms), settings.training, settings.privacy)
+        self._recipe = deployable(settings.training, settings.privacy)
+        self._plan = self._recipe.plan(charter.tasks.values(), len(self._terms.rooms))
+        require_no_overflow(self._plan)
+
+    def serve(
+        self,
+        link: Link,
+        *,
+        stay: bool = False,
+        observe: Observer = unobserved,
+        watch: Callable[[Status], None] = lambda status: None,
+    ) -> Run:
+        """Train, and hand the model over. With `stay`, go on handing it to rooms that return, and never return."""
+        attendance = Attendance(self._kit, link, watch)
+        try:
+            if self._finished:
+                self._say(f"The run in {self._workshop.out} has finished. To train again, add --overwrite.")
+            else:
+                self._train(attendance, observe)
+            run = Run(self._workshop.out)
+            self._hand_over(run.shared, attendance, observe, stay)
+            attendance.stage = "Finished"
+            return run
+        finally:
+            attendance.publish(running=False)
+
+    def _train(self, attendance: Attendance, observe: Observer) -> None:
+        recipe, plan, workshop, tasks = self._recipe, self._plan, self._workshop, self._manifest.campus.tasks
+        manifest, progress = workshop.open(self._manifest, resume=not self._overwrite)
+        schedule = recipe.schedule(tasks.values())
+        self._say(f"Resuming after step {progress.done} of {len(schedule)}." if progress else "Waiting for the rooms.")
+        progress = progress or begin(recipe, seeded(recipe, tasks.values()), plan.rooms)
+        transport = Rounds(self._kit.card.charter, self._terms, attendance, self._deadline, self._say)
+        with threadpool_limits(1, "blas"):
+            for progress in drive(progress, schedule, recipe, plan, transport):  # noqa: B020
+                workshop.checkpoint(progress)
+                rounds = f"round {schedule[: progress.done].count('gradient')} of {schedule.count('gradient')}"
+                attendance.stage = f"Training: step {progress.done} of {len(schedule)}, {rounds}"
+                observe("Learning together", progress.done, len(schedule))
+        if progress.done < len(schedule) and progress.public.models:
+            self._say(f"Redone steps used up the budget, so the run ends after {progress.done} of {len(schedule)}.")
+        models, privacy = progress.models, manifest.settings.privacy
+        if drowned := tuple(task for task in tasks if task not in models):
+            self._say(f"Left to each room alone, since the noise would drown them: {', '.join(drowned)}.")
+        # Only a room's own ledger knows what it spent, so this is the most that any can have.
+        guarantee = Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, shared_noise=plan.shared_noise)
+        manifest = manifest.model_copy(update={"guarantee": guarantee, "together": tuple(models), "drowned": drowned})
+        Run(workshop.folder, manifest).save_shared(Shared(models, progress.history))
+        workshop.finish(manifest)
+        self._say(f"The shared model is in {workshop.out}.")
+
+    def _hand_over(self, shared: Shared, attendance: Attendance, observe: Observer, stay: bool) -> None:
+        """A room may take as long as it needs to fit its own part. An absent one is waited for until the deadline."""
+        rooms, request = self._kit.card.charter.rooms, Request(self._terms, secrets.token_hex(16), {}, shared=shared)
+        sent: dict[str, str] = {}
+        answered: dict[str, str] = {}
+        end = time.monotonic() + self._deadline
+        attendance.stage = "Trained, and handing over the model"
+        attendance.notes.clear()
+        while True:
+            sessions = attendance.sessions()
+            if due := {room: session for room, session in sessions.items() if sent.get(room) != session}:
+                attendance.send(due, request)
+                sent |= due
+            if (heard := attendance.listen()) and heard[1].nonce == request.nonce:
+                room, refusal = heard[0], heard[1].refusal
+                answered[room] = attendance.notes[room] = REFUSALS[refusal] if refusal else _FITTED
+                self._say(f"{room}: {answered[room]}.")
+                observe("Fitting each room", len(answered), len(rooms))
+            if sessions.keys() - answered.keys():
+                end = time.monotonic() + self._deadline
+            if not stay and (len(answered) == len(rooms) or time.monotonic() > end):
+                break
+        if lacking := [room for room in rooms if answered.get(room) != _FITTED]:
+            self._say(f"Without the model so far: {', '.join(lacking)}. Start the coordinator again to hand it over.")

@@ -1,0 +1,206 @@
+"""A room's edge server. It decides for itself what leaves the room, whatever the coordinator asks."""
+
+import hashlib
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from homeroom.api.rooms import fit_rooms
+from homeroom.api.stages import unobserved
+from homeroom.deploy import inspection
+from homeroom.deploy.holdings import Holdings, room_folder
+from homeroom.deploy.kit import COORDINATOR, Kit
+from homeroom.deploy.messages import REFUSALS, Code, Link, Post, Reply, Request, Terms, deployable
+from homeroom.errors import HomeroomError
+from homeroom.federation.driver import begin, seeded
+from homeroom.federation.progress import Milestone
+from homeroom.federation.recipe import Recipe
+from homeroom.federation.releases import COMPUTATIONS
+from homeroom.federation.transport import contribution
+from homeroom.privacy import ledger as ledgers
+from homeroom.privacy import masks
+from homeroom.privacy.accounting import epsilon_of
+from homeroom.privacy.gate import BudgetSpent, Gate
+from homeroom.privacy.noise import Generator
+from homeroom.privacy.plan import Plan
+from homeroom.runs import archive
+from homeroom.runs.manifest import Guarantee, Manifest, read_manifest
+from homeroom.runs.run import Run, Shared
+from homeroom.runs.workshop import Workshop
+from homeroom.storage import is_taken
+
+HEARTBEAT = 1.0  # seconds
+
+
+class Refusal(Exception):
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+
+class Edge:
+    """`say` is told what happens, and stays in the room. A `generator` of one's own voids the guarantee."""
+
+    def __init__(
+        self,
+        kit: Kit,
+        data: Path,
+        *,
+        out: Path | None = None,
+        ledger: Path | None = None,
+        say: Callable[[str], None] = print,
+        generator: Generator | None = None,
+    ) -> None:
+        self._kit, self._data, self._say, self._generator = kit, data, say, generator
+        self._room, self._charter = kit.card.name, kit.card.charter
+        self._workshop = Workshop(out or kit.folder / "run")
+        self._workshop.check(resume=False, overwrite=True)
+        self.ledger = ledgers.Ledger(ledger or room_folder(data, self._room) / ledgers.FILE_NAME)
+        self._holdings = self._read()
+        self._terms: Terms | None = None
+
+    def serve(self, link: Link, stop: threading.Event, *, once: bool = False) -> None:
+        """Answer until `stop` is set or, with `once`, until the room has its model."""
+        post = Post(self._kit, link)
+
+        def tell(**answer: object) -> None:
+            privacy = self._holdings.privacy
+            spent = epsilon_of(self.ledger.spent_this_year(), privacy.delta)
+            post.send(COORDINATOR, archive.to_bytes(Reply(link.session, spent, privacy.yearly_cap, **answer)))  # type: ignore[arg-type]
+
+        def beat() -> None:
+            while not stop.wait(HEARTBEAT):
+                tell()
+
+        with self.ledger.held(), threadpool_limits(1, "blas"):
+            tell()
+            heart = threading.Thread(target=beat, daemon=True)
+            heart.start()
+            try:
+                while not stop.is_set():
+                    if received := post.receive(Request, HEARTBEAT):
+                        _, request, body = received
+                        refusal, words = self.answer(request, body)
+                        tell(nonce=request.nonce, refusal=refusal, words=words)
+                        if once and request.shared and not refusal:
+                            return
+            finally:
+                stop.set()
+                heart.join()
+
+    def answer(self, request: Request, body: bytes) -> tuple[Code | None, np.ndarray | None]:
+        """A refusal, or else the words to send, if any. `body` is the request as it came."""
+        try:
+            recipe = self._recipe(request.terms)
+            if request.shared:
+                self._fit(request.terms, recipe, request.shared)
+                return None, None
+            plan = self._plan(request, recipe)
+            self._join(request.terms, recipe)
+            return None, self._release(request, plan, body) if request.public else None
+        except BudgetSpent:
+            return "spent", None
+        except Refusal as refusal:
+            self._say(f"Refused a request: {REFUSALS[refusal.code]}.")
+            return refusal.code, None
+        except Exception as error:
+            self._say(f"Error: {error}" if isinstance(error, HomeroomError) else traceback.format_exc())
+            return "failed", None
+
+    def _recipe(self, terms: Terms) -> Recipe:
+        if terms.privacy is None or terms.privacy.colluding < self._holdings.privacy.colluding:
+            raise Refusal("unprotected")
+        try:
+            return deployable(terms.training, terms.privacy)
+        except HomeroomError:
+            raise Refusal("unsupported") from None
+
+    def _plan(self, request: Request, recipe: Recipe) -> Plan:
+        """The plan for this roster, whose size sets the room's share of the noise."""
+        roster, terms = request.roster, request.terms
+        if not roster.items() <= self._charter.rooms.items():
+            raise Refusal("keys")
+        if self._room not in roster or len(roster) < self._charter.fewest or not roster.keys() <= set(terms.rooms):
+            raise Refusal("roster")
+        plan = recipe.plan(self._charter.tasks.values(), len(roster))
+        masks.require_no_overflow(plan)
+        try:
+            self.ledger.require_room_for(plan.budget - self.ledger.spent_by(terms.run), self._holdings.privacy)
+        except HomeroomError as error:
+            self._say(str(error))
+            raise Refusal("cap") from None
+        return plan
+
+    def _join(self, terms: Terms, recipe: Recipe) -> None:
+        if terms != self._terms:
+            self._holdings = self._read()  # an edge runs for months, while its files grow
+            self._rows = self._holdings.rows(terms.rooms.index(self._room))
+            self._start = begin(recipe, seeded(recipe, self._charter.tasks.values()), len(terms.rooms)).public
+            self._terms = terms
+            self._say(f"Joined run {terms.run[:8]}.")
+
+    def _release(self, request: Request, plan: Plan, body: bytes) -> np.ndarray:
+        release, public = request.release, request.public
+        if any(entry.nonce == request.nonce for entry in self.ledger.entries):
+            raise Refusal("repeated")
+        if public is None or release not in plan.releases or not inspection.is_sound(public, self._start):
+            raise Refusal("state")
+        gate = Gate(plan, self.ledger, request.terms.run, self._generator, request.nonce)
+        contribute = partial(contribution, release, public, self._rows)
+        if COMPUTATIONS[release].apart:
+            return masks.to_words(gate.apart(release, [contribute])[0])
+        # Masks cancel only among rooms that were sent the very same terms, roster, nonce and state.
+        words = masks.to_words(gate.summed(release, 1, contribute))
+        return self._kit.keyring.masked(words, request.roster.values(), hashlib.sha256(body).digest())
+
+    def _fit(self, terms: Terms, recipe: Recipe, shared: Shared) -> None:
+        """Write an ordinary run that holds this room alone."""
+        out, tasks, privacy = self._workshop.out, self._charter.tasks, terms.privacy
+        if is_taken(out) and read_manifest(out).id == terms.run:
+            return
+        start = {model.task.name: model for model in seeded(recipe, tasks.values())}
+        if privacy is None or not inspection.are_sound(shared.models, start):
+            raise Refusal("state")
+        holdings = self._holdings = self._holdings if terms == self._terms else self._read()
+        guarantee = Guarantee(
+            epsilon=epsilon_of(self.ledger.spent_by(terms.run), privacy.delta),
+            delta=privacy.delta,
+            shared_noise=recipe.plan(tasks.values(), len(terms.rooms)).shared_noise,
+        )
+        manifest = Manifest(
+            id=terms.run,
+            started=datetime.now(UTC),
+            protection="none" if self._generator else "private",
+            guarantee=None if self._generator else guarantee,
+            settings=holdings.campus.settings.model_copy(update={"training": terms.training, "privacy": privacy}),
+            campus=holdings.campus.schema,
+            together=tuple(shared.models),
+            drowned=tuple(task for task in tasks if task not in shared.models),
+        )
+        self._workshop.open(manifest, resume=False)
+        run = Run(self._workshop.folder, manifest)
+        history = [_own(step, terms.rooms.index(self._room)) for step in shared.history if self._room in terms.rooms]
+        run.save_shared(Shared(shared.models, tuple(history)))
+        fit_rooms(run, holdings.campus, holdings.notes, unobserved)
+        self._workshop.finish(manifest)
+        self._say(f"This room's model is in {out}.")
+
+    def _read(self) -> Holdings:
+        holdings = Holdings(self._kit, self._data)
+        if holdings.warning:
+            self._say(f"{holdings.warning}.")
+        return holdings
+
+
+def _own(milestone: Milestone, index: int) -> Milestone:
+    return replace(
+        milestone,
+        rooms={task: weights[index : index + 1] for task, weights in milestone.rooms.items()},
+        room_losses={task: losses[index : index + 1] for task, losses in milestone.room_losses.items()},
+    )

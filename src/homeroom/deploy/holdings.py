@@ -1,0 +1,80 @@
+"""What one edge holds: its room's files, and the rows among them that may feed releases."""
+
+import shutil
+from pathlib import Path
+
+from homeroom.api.options import settings_for
+from homeroom.campus.layout import ROSTER
+from homeroom.campus.loading import Campus, find_settings, load_campus
+from homeroom.campus.schema import Schema
+from homeroom.campus.settings import FILE_NAME
+from homeroom.campus.table import PERSON, Note
+from homeroom.deploy.kit import Kit
+from homeroom.errors import HomeroomError
+from homeroom.federation.rows import Rows, gather, no_rows
+from homeroom.privacy.masks import MOST_UNITS
+from homeroom.privacy.units import share_out
+from homeroom.storage import writing
+
+
+def room_folder(data: Path, room: str) -> Path:
+    """`data` is a campus with a folder for this room, or that folder itself."""
+    if not data.is_dir():
+        raise HomeroomError(f"{data} is not a folder. Give --data the folder that holds {room}'s files.")
+    return data / room if (data / room).is_dir() else data
+
+
+class Holdings:
+    def __init__(self, kit: Kit, data: Path) -> None:
+        self.room, charter = kit.card.name, kit.card.charter
+        self._tasks = charter.tasks
+        view = _view(kit.folder / "campus", data, self.room)
+        # The room's own [privacy] outranks the kit's, key by key.
+        own = find_settings(view).privacy.model_dump(exclude_unset=True)
+        self.privacy = charter.settings.privacy.model_copy(update=own)
+        known = Schema(tasks=charter.tasks, rooms={})
+        self.campus: Campus = load_campus(view, settings_for(charter.settings, view, None), known=known)
+        self._tables = {name: table for name, table in self.campus.tables[self.room].items() if name in charter.tasks}
+        if not self._tables:
+            raise HomeroomError(
+                f"{data} has no file for any of the tasks {', '.join(charter.tasks)}. "
+                f"Give --data the folder that holds {self.room}'s files, each named after its task."
+            )
+        if sum(map(len, self._tables.values())) > MOST_UNITS:
+            raise HomeroomError(
+                f"{data} has over {MOST_UNITS:,} rows, which could overflow a sum. Move the oldest out."
+            )
+
+        # An edge cannot see where else a person has rows, so only the roster can make this their home.
+        roster = self.campus.roster or {}
+        people = {person for table in self._tables.values() for person in table.frame[PERSON].drop_nulls().unique()}
+        unlisted = dict.fromkeys(people - roster.keys(), "")
+        self._shares = share_out({self.room: self._tables}, roster | unlisted)
+        self.notes = [*self.campus.notes, *self._shares.notes]
+        self.warning = f"{len(unlisted)} people are not in {ROSTER}, so their rows train only this room's own experts"
+        self.warning *= bool(unlisted)
+        self.notes += [Note(self.room, None, self.warning)] if unlisted else []
+
+    def rows(self, index: int) -> dict[str, Rows]:
+        """For every task of the kit, as the room with this `index`."""
+        return {
+            name: gather({index: self._tables[name]}, {index: self._shares.of[self.room, name]})
+            if name in self._tables
+            else no_rows(task)
+            for name, task in self._tasks.items()
+        }
+
+
+def _view(view: Path, data: Path, room: str) -> Path:
+    """A campus of this room alone, made of links, so that no other room's folder is ever read."""
+    folder = room_folder(data, room)
+    with writing(view):
+        shutil.rmtree(view, ignore_errors=True)
+        (view / room).mkdir(parents=True)
+        for entry in folder.iterdir():
+            if entry.name not in (ROSTER, FILE_NAME):
+                (view / room / entry.name).symlink_to(entry.absolute())
+        for name in (ROSTER, FILE_NAME):
+            if found := [place / name for place in (folder, data) if (place / name).exists()]:
+                (view / name).symlink_to(found[0].absolute())
+    return view

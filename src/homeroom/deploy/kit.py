@@ -1,0 +1,110 @@
+"""A kit: the folder that makes a machine the coordinator, or one room's edge."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import AwareDatetime, BaseModel, Field
+
+from homeroom.campus.schema import Task
+from homeroom.campus.settings import Section, Settings
+from homeroom.errors import HomeroomError
+from homeroom.privacy.masks import Keyring
+from homeroom.storage import write_file
+
+COORDINATOR = "coordinator"
+CARD, KEY, FLARE = "kit.json", "mask.key", "flare"
+
+PublicKey = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+M = TypeVar("M", bound=BaseModel)
+
+
+class PublicSchema(Section):
+    """What provisioning needs to know of the data. None of it is a value from a row."""
+
+    format: Literal[1] = 1
+    settings: Settings
+    tasks: Annotated[dict[str, Task], Field(min_length=1)]
+
+
+class Charter(PublicSchema):
+    """What all parties agree on. Each has it from its own kit, never from the coordinator."""
+
+    host: str
+    port: int
+    quorum: int | None  # as it was asked for
+    keys: dict[str, PublicKey]  # of the coordinator and of each room
+    revoked: tuple[str, ...] = ()
+
+    @property
+    def rooms(self) -> dict[str, str]:
+        return {name: key for name, key in sorted(self.keys.items()) if name != COORDINATOR}
+
+    @property
+    def fewest(self) -> int:
+        """The smallest roster: by default most of the rooms, and the three that shared noise needs."""
+        return self.quorum or min(len(self.rooms), max(3, len(self.rooms) // 2 + 1))
+
+
+class Card(Section):
+    name: str
+    expires: AwareDatetime  # of its certificate
+    charter: Charter
+
+
+@dataclass(frozen=True)
+class Kit:
+    folder: Path
+    card: Card
+    keyring: Keyring
+
+
+def open_kit(folder: Path, *, coordinator: bool) -> Kit:
+    mend = "Name a kit that `homeroom provision` wrote, or copy it again."
+    card = read_json(folder / CARD, Card, mend)
+    if (card.name == COORDINATOR) != coordinator:
+        wanted = "the coordinator's" if coordinator else "a room's"
+        raise HomeroomError(f"{folder} is the kit of {card.name}. This command needs {wanted}.")
+    try:
+        keyring = Keyring((folder / KEY).read_bytes())
+        if keyring.public != card.charter.keys.get(card.name):
+            raise ValueError("it is another party's")
+    except (OSError, ValueError) as error:
+        raise HomeroomError(f"{folder / KEY} is missing, damaged or not this kit's. Copy it again.") from error
+    return Kit(folder, card, keyring)
+
+
+@contextmanager
+def hold(kit: Kit) -> Iterator[None]:
+    """Keep a second process from using the same kit."""
+    lock = FileLock(kit.folder / "kit.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise HomeroomError(f"Another process is using {kit.folder}. Stop it first.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def site(name: str) -> str:
+    """A party's name in FLARE, which allows only ASCII."""
+    return "server" if name == COORDINATOR else f"room-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def read_json(path: Path, kind: type[M], mend: str) -> M:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
+    except ValueError as error:
+        raise HomeroomError(f"{path} is damaged, or of another kind or release. {mend}") from error
+
+
+def write_json(path: Path, value: BaseModel) -> None:
+    write_file(path, value.model_dump_json(indent=1).encode())

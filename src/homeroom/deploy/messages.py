@@ -1,0 +1,115 @@
+"""All that passes between the coordinator and an edge."""
+
+import hmac
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol, TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from homeroom.campus.settings import PrivacySettings, TrainingSettings
+from homeroom.deploy.kit import Kit, site
+from homeroom.errors import HomeroomError
+from homeroom.federation.public import Public
+from homeroom.federation.recipe import Recipe
+from homeroom.runs import archive
+from homeroom.runs.run import Shared
+
+T = TypeVar("T")
+Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+Epsilon = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Code = Literal["unprotected", "unsupported", "cap", "spent", "roster", "keys", "repeated", "state", "failed"]
+
+# An edge sends only these codes, since the text of an error can hold rows.
+REFUSALS: dict[Code, str] = {
+    "unprotected": "the plan has no privacy, or allows for fewer colluding rooms than the room does",
+    "unsupported": "the plan's method cannot be deployed",
+    "cap": "the plan is above the room's yearly cap",
+    "spent": "the run has spent its budget",
+    "roster": "the roster is too small, or lacks the room",
+    "keys": "the roster holds keys that the room's kit does not; copy the latest kit to it",
+    "repeated": "the room has answered this nonce before",
+    "state": "the shared model does not fit the room's schema, or is out of bounds",
+    "failed": "the room hit an error, which its own output shows",
+}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the coordinator proposes. It holds no noise level: each edge works that out."""
+
+    run: Token
+    rooms: tuple[str, ...]  # in the order of the public weights
+    training: TrainingSettings
+    privacy: PrivacySettings | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """With `public`, asks for a release. With `shared`, hands over the model. With neither, offers the terms."""
+
+    terms: Terms
+    nonce: Token  # fresh for every attempt at every step
+    roster: dict[str, str]  # the rooms that take part, and their keys
+    release: str = ""
+    public: Public | None = None
+    shared: Shared | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Without a nonce, it says only that the edge is alive."""
+
+    session: Token  # changes whenever requests may have been lost
+    epsilon: Epsilon  # spent in the last 365 days
+    cap: Epsilon
+    nonce: Token | None = None
+    refusal: Code | None = None
+    words: np.ndarray | None = None
+
+
+class Link(Protocol):
+    """Carries bytes between sites. It may lose or delay them, and is not trusted to say who sent them."""
+
+    session: str
+
+    def send(self, site: str, content: bytes) -> None: ...
+
+    def receive(self, timeout: float) -> tuple[str, bytes] | None: ...
+
+
+class Post:
+    """Messages over a link, each signed with a key that only its sender and its receiver have."""
+
+    def __init__(self, kit: Kit, link: Link) -> None:
+        self._kit = kit
+        self._link = link
+        self._names = {site(name): name for name in kit.card.charter.keys}
+
+    def send(self, name: str, body: bytes) -> None:
+        self._link.send(site(name), self._signature(name, self._kit.card.name, body) + body)
+
+    def receive(self, kind: type[T], timeout: float) -> tuple[str, T, bytes] | None:
+        """The sender, the message and its bytes. None if nothing came, or nothing genuine and well formed."""
+        sender, content = self._link.receive(timeout) or ("", b"")
+        name, signature, body = self._names.get(sender), content[:32], content[32:]
+        if name is None or not hmac.compare_digest(signature, self._signature(name, name, body)):
+            return None
+        try:
+            return name, archive.from_bytes(body, kind), body
+        except ValueError:
+            return None
+
+    def _signature(self, other: str, sender: str, body: bytes) -> bytes:
+        key = self._kit.keyring.shared(self._kit.card.charter.keys[other], b"post " + sender.encode())
+        return hmac.digest(key, body, "sha256")
+
+
+def deployable(training: TrainingSettings, privacy: PrivacySettings) -> Recipe:
+    recipe = Recipe(training, privacy)
+    if not recipe.one_point or training.method == "alone" or not {"network", "mixtures"} & set(training.experts):
+        raise HomeroomError(
+            "A deployment runs p-admm, admm, fedavg, fedavgm or ditto on the star, with one local step and the "
+            "network or the mixtures among its experts. Change [training], or use `homeroom train`."
+        )
+    return recipe

@@ -1,0 +1,161 @@
+"""`schema` and `provision`: from room names and the public schema to a kit for each party."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.campus.names import key, listing
+from homeroom.campus.settings import Section
+from homeroom.deploy.certificates import Root, expiry, flare_files
+from homeroom.deploy.flare import require_flare
+from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, Charter, PublicSchema, read_json, site, write_json
+from homeroom.deploy.messages import deployable
+from homeroom.errors import HomeroomError
+from homeroom.privacy.masks import Keyring, require_no_overflow
+from homeroom.storage import is_taken, write_file, writing
+
+AUTHORITY = "authority.json"
+PORT = 8002
+MOST_ROOMS = 1000
+_HOST = re.compile(r"(?=.{1,63}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*", re.IGNORECASE)
+_ROOM = re.compile(r"\w([\w .-]{0,58}\w)?")
+_UNIT = """\
+[Unit]
+Description=Homeroom {role}
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+User=homeroom
+Environment=PATH=/opt/homeroom/bin:/usr/local/bin:/usr/bin XDG_CACHE_HOME=/var/lib/homeroom/cache
+ExecStart=/usr/bin/env homeroom {role} /var/lib/homeroom/{role} {options}
+Restart=always
+RestartSec=10
+KillMode=mixed
+UMask=0077
+NoNewPrivileges=yes
+PrivateTmp=yes
+ProtectSystem=strict
+ReadWritePaths=/var/lib/homeroom
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+class Authority(Section):
+    """What later calls need. It can issue certificates, but holds no key for masks."""
+
+    root: Root
+    charter: Charter
+
+
+def public_schema(campus: Path) -> PublicSchema:
+    """The settings, and the columns that the rooms of `campus` have."""
+    settings = find_settings(campus)
+    return PublicSchema(settings=settings, tasks=load_campus(campus, settings).schema.tasks)
+
+
+def export_schema(campus: Path, out: Path) -> PublicSchema:
+    if out.exists():
+        read_json(out, PublicSchema, "It was left as it is: choose another --out.")
+    write_json(out, schema := public_schema(campus))
+    return schema
+
+
+def read_schemas(paths: Sequence[Path]) -> PublicSchema | None:
+    """The tasks of all files, under the first one's settings."""
+    schemas = [read_json(path, PublicSchema, "Write it with `homeroom schema`.") for path in paths]
+    if not schemas:
+        return None
+    tasks, declared = dict(schemas[0].tasks), dict(schemas[0].settings.tasks)
+    for path, schema in zip(paths, schemas, strict=True):
+        if differing := [name for name, task in schema.tasks.items() if tasks.setdefault(name, task) != task]:
+            raise HomeroomError(
+                f"{path} and an earlier schema differ on the task {listing(differing)}. "
+                "Declare its columns alike in both rooms' homeroom.toml, and export them again."
+            )
+        declared = schema.settings.tasks | declared
+    settings = schemas[0].settings.model_copy(update={"tasks": declared})
+    return PublicSchema(settings=settings, tasks=dict(sorted(tasks.items())))
+
+
+def provision(
+    folder: Path,
+    rooms: Sequence[str] = (),
+    schema: PublicSchema | None = None,
+    *,
+    revoke: Sequence[str] = (),
+    host: str | None = None,
+    port: int | None = None,
+    quorum: int | None = None,
+) -> Charter:
+    """Write the kits, or bring them up to date: add `rooms`, drop the revoked, and renew every certificate.
+
+    What is not given stays as it was. Keys for masks, and whatever else a kit has come to hold, are left alone.
+    """
+    require_flare()
+    earlier = _authority(folder)
+    before = dict(earlier.charter) if earlier else {"host": "localhost", "port": PORT, "quorum": None}
+    if not (schema or earlier):
+        raise HomeroomError("The first provisioning needs --schema. Write it with `homeroom schema` in one room.")
+    keys = dict(earlier.charter.keys) if earlier else {}
+    revoked = (*(earlier.charter.revoked if earlier else ()), *revoke)
+    for room in revoke:
+        if room == COORDINATOR or not keys.pop(room, None):
+            raise HomeroomError(f"Cannot revoke {room!r}, which is not one of the rooms in {folder}. Check its name.")
+    _check_names([room for room in rooms if room == COORDINATOR or room not in keys], [*keys, *revoked])
+    secrets = {name: os.urandom(32) for name in (COORDINATOR, *rooms) if name not in keys}
+    keys |= {name: Keyring(secret).public for name, secret in secrets.items()}
+    given = {name: value for name, value in {"host": host, "port": port, "quorum": quorum}.items() if value is not None}
+    charter = Charter.model_validate(before | dict(schema or {}) | given | {"keys": keys, "revoked": revoked})
+    _check(charter)
+
+    root, files = flare_files(charter, earlier.root if earlier else None)
+    for name, own in files.items():
+        role, options = (COORDINATOR, "--stay") if name == COORDINATOR else ("edge", "--data /var/lib/homeroom/data")
+        contents = {f"{FLARE}/{path}": content for path, content in own.items()}
+        contents[f"homeroom-{role}.service"] = _UNIT.format(role=role, options=options).encode()
+        contents |= {KEY: secrets[name]} if name in secrets else {}
+        with writing(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / name).mkdir(mode=0o700, exist_ok=True)
+            for path, content in contents.items():
+                (folder / name / path).parent.mkdir(parents=True, exist_ok=True)
+                write_file(folder / name / path, content)
+        write_json(folder / name / CARD, Card(name=name, expires=expiry(own), charter=charter))
+    write_json(folder / AUTHORITY, Authority(root=root, charter=charter))
+    return charter
+
+
+def _authority(folder: Path) -> Authority | None:
+    if (folder / AUTHORITY).exists():
+        return read_json(folder / AUTHORITY, Authority, "Restore it from a backup, or provision a new folder.")
+    if is_taken(folder):
+        raise HomeroomError(f"{folder} exists and has no {AUTHORITY}. Choose a new folder, or the one of the kits.")
+    return None
+
+
+def _check_names(added: Sequence[str], known: Sequence[str]) -> None:
+    taken = {key(name) for name in (*known, COORDINATOR, AUTHORITY, site(COORDINATOR))}
+    for room in added:
+        if not _ROOM.fullmatch(room):
+            raise HomeroomError(f"{room!r} cannot name a room. Use up to 60 letters, digits, dashes, dots and spaces.")
+        if key(room) in taken:
+            raise HomeroomError(f"The name {room!r} is given twice, is reserved or was revoked. Choose another.")
+        taken.add(key(room))
+
+
+def _check(charter: Charter) -> None:
+    rooms, settings = len(charter.rooms), charter.settings
+    if not 2 <= rooms <= MOST_ROOMS:
+        raise HomeroomError(f"A deployment has from 2 to {MOST_ROOMS:,} rooms, not {rooms}. Name them with --rooms.")
+    if charter.quorum is not None and not 2 <= charter.quorum <= rooms:
+        raise HomeroomError(f"The quorum is {charter.quorum}. Give a --quorum from 2 to {rooms}, the number of rooms.")
+    if not _HOST.fullmatch(charter.host):
+        raise HomeroomError(f"--host is {charter.host!r}. Give a host name or IPv4 address of up to 63 characters.")
+    if not 0 < charter.port < 2**16:
+        raise HomeroomError(f"--port is {charter.port}. Give a number from 1 to 65535.")
+    require_no_overflow(deployable(settings.training, settings.privacy).plan(charter.tasks.values(), rooms))
