@@ -134,6 +134,13 @@ def test_a_room_too_small_for_a_threshold_is_counted_out(out):
     assert "air in room-0: too few rows for a false-alert budget of 1%; expect up to 3.2%" in notes
 
 
+def test_a_room_without_labels_predicts_only_from_a_shared_model(tmp_path):
+    frames = POSE | {"room-3": {"pose": POSE["room-3"]["pose"].drop("label")}}
+    assert homeroom.evaluate(train(tmp_path / "a", frames), {"room-3": NEW["room-3"]}).overall["f1"] > 0.8
+    notes = homeroom.summarise(train(tmp_path / "b", frames, method="alone")).notes
+    assert any("room-3: no model from these 200 rows: none has a label" in note for note in notes)
+
+
 def test_tasks_of_only_categories_or_one_column_work(out):
     rng = np.random.default_rng(0)
     tasks = {

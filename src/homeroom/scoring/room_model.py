@@ -68,6 +68,8 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     normal = is_normal(table)
     if task.kind == "anomaly" and normal.sum() < FEWEST_ROWS:
         raise Unfit(f"a threshold needs {FEWEST_ROWS} normal rows, and it has {normal.sum()}")
+    if task.kind != "anomaly" and np.isnan(table.labels).all() and not _taught(sources.model):
+        raise Unfit("none has a label, and no shared model knows any")
     experts = _fit_experts(table, None, sources, settings)
     names = list(experts.judge(table.take(np.arange(1))))
     if not names:
@@ -80,6 +82,12 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     blended = blend.for_anomalies(held, _trust(table, sources, experts))
     scores = thresholds.keep(blended.score(held), table.frame[TIME].filter(normal))
     return RoomModel(experts, blended, scores, None if experts.neighbours else neighbours.fit(table))
+
+
+def _taught(model: TaskModel | None) -> bool:
+    if model is None or model.layers is None:
+        return False
+    return bool(model.bins.classes.sum() > 3 * model.bins.class_noise if model.task.classes else model.bins.located[-1])
 
 
 def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: Settings) -> Experts:
