@@ -102,8 +102,8 @@ def anomalies(sets, out, rooms, known):
             if known:
                 train = pd.concat([train.assign(label=0), odd[index * each : (index + 1) * each]])
             if cut >= 15:
-                write(out, "train", f"room-{index}", task, train)
-                write(out, "test", f"room-{index}", task, pd.concat([normal[cut:].assign(label=0), unknown]))
+                write(out, "train", f"room-{index + 1:02}", task, train)
+                write(out, "test", f"room-{index + 1:02}", task, pd.concat([normal[cut:].assign(label=0), unknown]))
         settings += f"[tasks.{task}]\n" + ('label = "label"\n' if known else "")
     (out / "train/homeroom.toml").write_text(settings)
 
