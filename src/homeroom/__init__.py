@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from homeroom.errors import HomeroomError
 
 if TYPE_CHECKING:
+    from homeroom.api.demo import demo
     from homeroom.api.drafting import init
     from homeroom.api.evaluation import evaluate
+    from homeroom.api.report import report
     from homeroom.api.rooms import refresh
     from homeroom.api.scoring import score, score_rows
     from homeroom.api.training import preview, train
@@ -17,10 +19,12 @@ if TYPE_CHECKING:
 __all__ = [
     "HomeroomError",
     "Run",
+    "demo",
     "evaluate",
     "init",
     "preview",
     "refresh",
+    "report",
     "score",
     "score_rows",
     "summarise",
@@ -30,10 +34,12 @@ __all__ = [
 # Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "Run": "runs.run",
+    "demo": "api.demo",
     "evaluate": "api.evaluation",
     "init": "api.drafting",
     "preview": "api.training",
     "refresh": "api.rooms",
+    "report": "api.report",
     "score": "api.scoring",
     "score_rows": "api.scoring",
     "summarise": "reporting.summary",

@@ -1,5 +1,71 @@
 """`report` and `demo`."""
 
-import typer
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-app = typer.Typer()
+from typer import Option, Typer
+
+import homeroom
+from homeroom.cli import display
+from homeroom.cli.options import RunFolder
+
+if TYPE_CHECKING:
+    from homeroom.api.report import Report
+
+app = Typer()
+
+Language = Annotated[str, Option(help="en for English, or zh for Chinese.")]
+
+
+@app.command()
+def report(
+    run: RunFolder,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    test: Annotated[
+        Path | None, Option(metavar="CAMPUS", help="New readings to check, with or without labels.")
+    ] = None,
+    campus: Annotated[
+        Path | None,
+        Option("--campus", metavar="CAMPUS", help="What RUN was trained on, to compare with training alone."),
+    ] = None,
+    lang: Language = "en",
+    show_ids: Annotated[bool, Option("--show-ids", help="Name the pupils and devices behind each episode.")] = False,
+    assessment: Annotated[
+        bool, Option("--assessment", help="Write a draft impact assessment of --campus instead.")
+    ] = False,
+) -> None:
+    """Write one page on which rooms need attention, how well the run works, and what it protects."""
+    with display.progress_bars() as observe:
+        written = homeroom.report(
+            run, out, test=test, campus=campus, lang=lang, show_ids=show_ids, assessment=assessment, observe=observe
+        )
+    _show(written)
+    display.say("The page is sensitive. Share it only with those who may see the data.")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Gets campus, run and report.html.")] = Path("homeroom-demo"),
+    rooms: Annotated[int | None, Option(help="The default is 12, or 3 with --deployed.")] = None,
+    lang: Language = "en",
+    deployed: Annotated[
+        bool, Option("--deployed", help="Train with a process for each room, as on edge servers.")
+    ] = False,
+) -> None:
+    """Simulate a campus, train it privately, and write its report."""
+    trainer = None
+    if deployed:
+        from homeroom.deploy.demo import train_deployed as trainer
+
+    with display.progress_bars() as observe:
+        rooms = rooms if rooms is not None else 3 if deployed else 12
+        written = homeroom.demo(out, rooms=rooms, lang=lang, trainer=trainer, observe=observe)
+    _show(written)
+
+
+def _show(written: "Report") -> None:
+    if checked := {finding.room for finding in written.findings if finding.rows}:
+        marked = {finding.room for finding in written.findings if finding.needs_attention}
+        episodes = sum(len(finding.episodes) for finding in written.findings)
+        display.say(f"Rooms that need attention: {len(marked)} of {len(checked)}. Episodes: {episodes:,}.")
+    display.say(f"Open {written.path} in a browser.", "bold")

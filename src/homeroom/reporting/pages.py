@@ -15,6 +15,12 @@ def render(template_name: str, **context: object) -> str:
     return _environment().get_template(template_name).render({"lang": "en"} | context)
 
 
+def is_page(path: Path) -> bool:
+    """Whether `render` made this file."""
+    with path.open("rb") as file:
+        return b'<meta name="generator" content="Homeroom">' in file.read(256)
+
+
 @cache
 def _environment() -> Environment:
     folders = sorted(Path(__file__).parent.parent.glob("*/templates"))

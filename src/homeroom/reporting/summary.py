@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from homeroom.campus.schema import Task
 from homeroom.campus.table import Note
 from homeroom.runs.manifest import Manifest
-from homeroom.runs.run import Run
+from homeroom.runs.run import Cell, Run
 
 _PURPOSES = {"anomaly": "spots odd readings", "classification": "predicts a class", "regression": "predicts a value"}
 _MOST_ROOMS_NAMED = 4
@@ -31,46 +31,63 @@ class Summary:
 
 def summarise(run: Run) -> Summary:
     manifest, tasks = run.manifest, []
-    notes = [note for place in run.places for note in run.cell(*place).notes]
     for name, task in manifest.campus.tasks.items():
-        cells = {room: run.cell(room, name) for room, other in run.places if other == name}
-        models = {room: cell.model for room, cell in cells.items() if cell.model}
-        rows = sum(cells[room].rows for room in models)
+        rows = [cell.rows for cell in _cells(run, name).values() if cell.model]
         tasks.append(
             TaskSummary(
-                name, _PURPOSES[task.kind], len(models), rows, _learnt(manifest, task), guarantee(manifest, task)
+                name, _PURPOSES[task.kind], len(rows), sum(rows), _learnt(manifest, task), guarantee(manifest, task)
             )
         )
-        notes += _coarse_thresholds(
-            name, {room: len(model.normal.rows) for room, model in models.items() if model.normal}, manifest
-        )
-    return Summary(tasks, _privacy(manifest), worded(notes))
+    return Summary(tasks, _privacy(manifest), worded(notes_of(run)))
+
+
+def notes_of(run: Run) -> list[Note]:
+    notes = [note for place in run.places for note in run.cell(*place).notes]
+    for task in run.manifest.campus.tasks:
+        models = {room: cell.model for room, cell in _cells(run, task).items() if cell.model}
+        normal_rows = {room: len(model.normal.rows) for room, model in models.items() if model.normal}
+        notes += _coarse_thresholds(task, normal_rows, run.manifest)
+    return notes
 
 
 def unit(task: Task) -> str:
     return "person" if task.person else "row"
 
 
+def stayed(manifest: Manifest, task: Task) -> bool:
+    """Whether nothing about this task left any room."""
+    return manifest.protection == "alone" or task.name not in (*manifest.together, *manifest.drowned)
+
+
 def guarantee(manifest: Manifest, task: Task) -> str:
-    if manifest.protection == "alone" or task.name not in (*manifest.together, *manifest.drowned):
+    if stayed(manifest, task):
         return "nothing left the rooms"
     if manifest.guarantee is None:
         return "none"
     return f"ε = {manifest.guarantee.epsilon:.3g} for each {unit(task)}"
 
 
-def worded(notes: Iterable[Note]) -> list[str]:
-    """One line for each thing to say, with the rooms that it concerns."""
+def grouped(notes: Iterable[Note]) -> dict[tuple[str | None, str], list[str]]:
+    """The rooms that each task's each note concerns."""
     rooms: dict[tuple[str | None, str], dict[str, None]] = {}
     for note in notes:
         rooms.setdefault((note.task, note.text), {}).update({note.room: None} if note.room else {})
+    return {said: list(named) for said, named in rooms.items()}
+
+
+def worded(notes: Iterable[Note]) -> list[str]:
+    """One line for each thing to say, with the rooms that it concerns."""
     lines = []
-    for (task, text), named in rooms.items():
+    for (task, text), named in grouped(notes).items():
         more = len(named) - _MOST_ROOMS_NAMED
-        where = ", ".join(list(named)[:_MOST_ROOMS_NAMED]) + (f" and {more} more" if more > 0 else "")
+        where = ", ".join(named[:_MOST_ROOMS_NAMED]) + (f" and {more} more" if more > 0 else "")
         subject = " in ".join(filter(None, (task, where)))
         lines.append(f"{subject}: {text}" if subject else text)
     return lines
+
+
+def _cells(run: Run, task: str) -> dict[str, Cell]:
+    return {room: run.cell(room, task) for room, other in run.places if other == task}
 
 
 def _learnt(manifest: Manifest, task: Task) -> str:

@@ -1,0 +1,75 @@
+"""A draft impact assessment, from a campus's present settings and its ledger."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from homeroom.campus.loading import Campus
+from homeroom.campus.schema import Task
+from homeroom.campus.table import PERSON
+from homeroom.privacy.accounting import cost_of, epsilon_of
+from homeroom.privacy.ledger import Entry, Ledger
+from homeroom.privacy.plan import Plan
+from homeroom.reporting import pages
+from homeroom.reporting.report import frame, period_of
+from homeroom.reporting.words import Words, phrases
+from homeroom.runs.run import Run
+
+
+@dataclass(frozen=True)
+class Holding:
+    """What the rooms hold for one task."""
+
+    task: Task
+    rooms: int
+    rows: int
+    people: int
+    period: tuple[datetime, datetime] | None
+
+
+@dataclass(frozen=True)
+class Spending:
+    """One run's releases, or those of one kind, added up."""
+
+    name: str
+    times: int
+    cost: float  # μ²
+    first: datetime | None = None  # None for what is only planned
+
+
+def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words) -> str:
+    """`plan` is what the settings give the next run, or None if they make no private releases."""
+    privacy, spent = campus.settings.privacy, ledger.spent_this_year()
+    runs = _added(ledger.entries, lambda entry: entry.run)
+    charged = [entry for entry in ledger.entries if entry.cost]
+    return pages.render(
+        "assessment.html",
+        **frame(run, say),
+        settings=campus.settings,
+        holdings=[_holding(task, campus) for task in campus.schema.tasks.values()],
+        runs=runs,
+        releases={
+            one.name: _added((entry for entry in charged if entry.run == one.name), lambda entry: entry.release)
+            for one in runs
+        },
+        described=phrases()["releases"],
+        upcoming=plan and [Spending(name, one.times, one.times * one.cost) for name, one in plan.releases.items()],
+        spent=spent,
+        left=cost_of(privacy.yearly_cap, privacy.delta) - spent,
+        epsilon=lambda cost: epsilon_of(cost, privacy.delta),
+    )
+
+
+def _holding(task: Task, campus: Campus) -> Holding:
+    tables = [own[task.name] for own in campus.tables.values() if task.name in own]
+    people = pl.concat(table.frame[PERSON] for table in tables).drop_nulls().n_unique()
+    return Holding(task, len(tables), sum(map(len, tables)), people, period_of(tables))
+
+
+def _added(entries: Iterable[Entry], name: Callable[[Entry], str]) -> list[Spending]:
+    alike: dict[str, list[Entry]] = {}
+    for entry in entries:
+        alike.setdefault(name(entry), []).append(entry)
+    return [Spending(key, len(own), sum(entry.cost for entry in own), own[0].time) for key, own in alike.items()]
