@@ -44,7 +44,7 @@ class Context:
         """Each view's (rows, columns) standardised departures, and how often each value has repeated."""
         both = _before(history, table).followed_by(table) if history else table
         z = self.scale.standardise(both)
-        views, repeats = _departures(both, z, z - self.profile[_slots(both, self.holidays)])
+        views, repeats = _departures(both, z, z - self.profile[_slots(both, self.holidays)], len(both) - len(table))
         return {name: view[-len(table) :] for name, view in views.items()}, repeats[-len(table) :]
 
 
@@ -120,7 +120,10 @@ def _profile(z: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return profile
 
 
-def _departures(table: Table, z: np.ndarray, residuals: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _departures(
+    table: Table, z: np.ndarray, residuals: np.ndarray, past: int = 0
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The first `past` rows are history, whose own departures are not wanted and may be wrong."""
     order = table.frame.select(pl.arg_sort_by(SERIES, TIME, maintain_order=True)).to_series().to_numpy()
     # A row without a time has no place in its device's series, so it stands alone.
     starts = SERIES.ne_missing(SERIES.shift()) | pl.col(TIME).is_null() | pl.col(TIME).shift().is_null()
@@ -128,20 +131,32 @@ def _departures(table: Table, z: np.ndarray, residuals: np.ndarray) -> tuple[dic
     age = (np.arange(len(order)) - np.searchsorted(series, series))[:, None]  # earlier rows of the same device
     residuals, z = residuals[order], z[order]
 
-    def rolled(values: np.ndarray, window: pl.Expr) -> np.ndarray:
-        frame = pl.DataFrame(values, orient="row").fill_nan(None)
-        return frame.select(window.over(pl.Series(series)) if age[-1] < len(age) - 1 else window).to_numpy()
+    wanted = np.flatnonzero(order >= past)
+    ahead = np.r_[wanted, 2 * len(order) + MEMORY][np.searchsorted(wanted, np.arange(len(order)))] - np.arange(
+        len(order)
+    )
+
+    def rolled(values: np.ndarray, window: pl.Expr, reach: int) -> np.ndarray:
+        # A live batch is mostly history, and only rows within `reach` of a wanted one bear on it.
+        near, found = ahead <= reach, np.full(values.shape, np.nan)
+        frame = pl.DataFrame(values[near], orient="row").fill_nan(None)
+        found[near] = frame.select(
+            window.over(pl.Series(series[near])) if age[-1] < len(age) - 1 else window
+        ).to_numpy()
+        return found
 
     def level(window: int) -> np.ndarray:
         known = np.minimum(age, window)
         return (
-            np.nan_to_num(rolled(residuals, pl.all().rolling_median(window, min_samples=1).shift()))
+            np.nan_to_num(
+                rolled(residuals, pl.all().rolling_median(window, min_samples=1).shift(), window + _SUSTAINED)
+            )
             * known
             / (known + 3)
         )
 
     slow = residuals - level(_LEVEL)
-    sustained = rolled(slow, pl.all().rolling_sum(_SUSTAINED, min_samples=1)) / _SUSTAINED
+    sustained = rolled(slow, pl.all().rolling_sum(_SUSTAINED, min_samples=1), _SUSTAINED) / _SUSTAINED
     sustained = sustained.clip(-np.abs(slow), np.abs(slow))  # so that it ends when the readings return to normal
     recent = residuals - level(_RECENT)
     jump = (residuals - level(_JUMP)).clip(-2 * np.abs(recent), 2 * np.abs(recent))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import Table
-from homeroom.scoring.context import Context, normal_scores
+from homeroom.scoring.context import SERIES, Context, normal_scores
 from homeroom.scoring.expert import Views
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.room_model import RoomModel
@@ -22,7 +22,7 @@ def explain(model: RoomModel, table: Table, history: Table | None, views: Views,
     oddest = np.array(list(oddness))[np.argmax(list(oddness.values()), axis=0)]
     expected, departures = _from_neighbours(usual, chosen)
     stuck = np.zeros_like(departures, dtype=int)
-    if model.experts.context:
+    if model.experts.context and any(name.startswith("context-") for name in oddest):
         _from_context(model.experts.context, table, history, rows, oddest, (expected, departures, stuck))
     like = model.blend.sum(views) * model.blend.trust > 2 if model.blend.added else np.zeros(len(rows), bool)
 
@@ -80,6 +80,9 @@ def _from_context(
 ) -> None:
     """Overwrite the rows that time context found oddest."""
     expected, departures, stuck = into
+    series = table.frame.select(SERIES).to_series()
+    kin = np.flatnonzero(series.is_in(series.gather(rows).implode()))  # other devices' rows bear on none of these
+    table, rows = table.take(kin), np.searchsorted(kin, rows)
     views, repeats = context.departures(table, history)
     z = context.scale.standardise(table)[rows]
     for name in (*views, "apart"):
