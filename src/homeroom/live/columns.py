@@ -1,6 +1,5 @@
 """From a reading's fields to cells that the campus's reader will accept, tonight and in every later run."""
 
-import math
 import re
 from functools import lru_cache
 from typing import Any
@@ -42,9 +41,9 @@ class Columns:
         """The device and the pupil, from the topic, else from the message."""
         device, person = route.device or reading.device, route.person
         if device is None or person is None:
-            fields = {key(path): value for path, value in reading.fields.items()}
-            device = fields.get(self.device) if device is None else device
-            person = fields.get(self.person) if person is None else person
+            for path, value in reading.fields.items():
+                device = value if device is None and key(path) == self.device else device
+                person = value if person is None and key(path) == self.person else person
         if self.device == self.person:
             device = person = device if person is None else person
         return (
@@ -80,6 +79,8 @@ class Columns:
         return name if is_new or name in self.types else None
 
     def _cell(self, value: Any, kind: str | None) -> str | None:
+        if type(value) in (int, float) and kind in (None, "number") and -1e300 < value < 1e300:  # most readings
+            return repr(value).replace(".", self._decimal)
         if value is None or (isinstance(value, str) and value.strip().lower() in self._missing):
             return UNAVAILABLE
         if kind == "category":
@@ -87,13 +88,9 @@ class Columns:
             return text if _TEXT.fullmatch(text) else None
         if isinstance(value, str):
             value = TRUTHS.get(value.strip().lower(), parse_number(value[:100], "."))
-        if value is None or not (isinstance(value, float) or abs(value) < 1e300):
+        if value is None or not -1e300 < value < 1e300 or (kind == "boolean" and value not in (0, 1)):
             return None
-        if not math.isfinite(value):
-            return UNAVAILABLE
-        if kind == "boolean" and value not in (0, 1):
-            return None
-        return repr(float(value)).removesuffix(".0").replace(".", self._decimal)
+        return self._cell(float(value), None)
 
 
 @lru_cache(maxsize=16_384)

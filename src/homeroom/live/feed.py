@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from homeroom.api.marks import digest
+from homeroom.campus.people import People
 from homeroom.campus.settings import TopicSettings
 from homeroom.live.broker import WINDOW, Message
 from homeroom.live.columns import UNAVAILABLE, Columns
@@ -19,6 +21,10 @@ MOST_DEVICES = 2_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Row = dict[str, str | None]
+
+
+class Withheld(Exception):
+    """A message about someone without consent."""
 
 
 class Arrival(NamedTuple):
@@ -48,15 +54,17 @@ class Batch:
 
 
 class Feed:
-    def __init__(self, columns: Columns, recording: Recording, zone: ZoneInfo) -> None:
-        self.columns, self.recording, self._zone = columns, recording, zone
+    def __init__(self, columns: Columns, recording: Recording, zone: ZoneInfo, without_consent: People) -> None:
+        self.columns, self.recording, self._zone, self.without_consent = columns, recording, zone, without_consent
+        self._is_withheld = lru_cache(maxsize=16_384)(self._lacks_consent)
         self.heard: dict[str, float] = {}  # by series: when its last reading was taken, in seconds
         self.is_personal = columns.has_person  # whether pupils carry these devices
         self._last: dict[str, int] = {}  # by series: the time of its latest row
         self._clock = 0  # the last time of arrival that was given out
         self._held: dict[tuple[str | None, ...], Row] = {}
+        roles = columns.declared.model_copy(update={"person": columns.person, "device": columns.device})
         for path in recording.recent():
-            self._recall(recording.read(path))
+            self._recall(recording.read(path, without_consent, roles))
 
     def _recall(self, rows: pl.DataFrame) -> None:
         ids = [name for name in (self.columns.device, self.columns.person) if name in rows.columns]
@@ -83,6 +91,8 @@ class Feed:
         found = []
         for place, reading in enumerate(readings_in(message.payload)):
             device, person = self.columns.ids(route, reading)
+            if self.without_consent and self._is_withheld(device, person, message.topic):
+                raise Withheld
             cells, time = self.columns.cells(route, reading), moment(reading.stamp, self._zone, now)
             on_change = "" in reading.fields and self.columns.declared.pivot and VALUE not in self.columns.features
             if not on_change:
@@ -159,6 +169,11 @@ class Feed:
         for day, receipts in by_day.items():
             found |= recording.receipts(receipts, recording.files(day, "live")[::-1])
         return found
+
+    def _lacks_consent(self, device: str | None, person: str | None, topic: str) -> bool:
+        """As for a row of a file: by its pupil or, if it names none, by what its device or topic is named after."""
+        people = self.without_consent
+        return people.include(person) if person else people.lend_name_to(device or "") or people.lend_name_to(topic)
 
     def _hold(self, row: Row) -> None:
         self._held[row.get(self.columns.device), row.get(self.columns.person), row[FIELD]] = row

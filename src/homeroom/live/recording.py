@@ -9,8 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
+from homeroom.campus.consent import withhold
 from homeroom.campus.files import read_sheet
-from homeroom.campus.settings import Settings
+from homeroom.campus.people import People
+from homeroom.campus.settings import Settings, TaskSettings
 from homeroom.errors import HomeroomError
 from homeroom.storage import write_file, writing
 
@@ -76,9 +78,10 @@ class Recording:
         before = accumulate((path.stat().st_size for path in newest), initial=0)
         return [path for path, size in zip(newest, before, strict=False) if size < _RECENT_BYTES][::-1]
 
-    def read(self, path: Path) -> pl.DataFrame:
-        """A file's cells as text."""
-        return pl.DataFrame(read_sheet(path, self._settings).columns)
+    def read(self, path: Path, without: People | None = None, roles: TaskSettings | None = None) -> pl.DataFrame:
+        """A file's cells as text, `without` the rows of some people."""
+        sheet = read_sheet(path, self._settings)
+        return pl.DataFrame(withhold(sheet, without or People(), roles or TaskSettings(), keep_places=False).columns)
 
     def receipts(self, among: set[str], paths: Iterable[Path], last: int | None = None) -> set[str]:
         """Those of these receipts that the files hold, or that their `last` rows hold."""

@@ -9,15 +9,18 @@ import polars as pl
 
 from homeroom.api.marks import row_keys
 from homeroom.api.options import settings_for
+from homeroom.campus.consent import read_consent
+from homeroom.campus.layout import CONSENT
 from homeroom.campus.loading import find_settings
 from homeroom.campus.names import key
+from homeroom.campus.people import People
 from homeroom.campus.settings import FILE_NAME, AlertSettings, Settings
 from homeroom.campus.table import TIME, Table
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Message
 from homeroom.live.columns import Columns
 from homeroom.live.episodes import Alert, Episodes, Kind
-from homeroom.live.feed import Arrival, Batch, Feed
+from homeroom.live.feed import Arrival, Batch, Feed, Withheld
 from homeroom.live.metrics import Metrics
 from homeroom.live.payloads import Malformed
 from homeroom.live.recording import Recording, append, drop_torn_line
@@ -54,12 +57,13 @@ class Room:
         for task in self._topics.tasks:
             for path in Recording(campus / name / task, Settings()).recent():
                 drop_torn_line(path)
-        self._version = self._run_version()
-        self._load()
+        self._version, self._list_version = self._run_version(), _version(campus / CONSENT)
+        self._load(Run(run) if self._version else None)
         self.episodes = Episodes(campus / name, ZoneInfo(self._settings.timezone))
 
     def take(self, messages: list[Message], now: float) -> None:
         """When this returns, the messages may be acknowledged."""
+        self._follow_consent()
         arrivals, counts = defaultdict[str, list[Arrival]](list), defaultdict[str, Counter[str]](Counter)
         for message in messages:
             if (route := self._topics.route(message.topic)) is None:
@@ -67,8 +71,8 @@ class Room:
                 continue
             try:
                 found = self._feeds[route.task].arrivals(route, message, now)
-            except Malformed:
-                counts[route.task]["malformed"] += 1
+            except (Malformed, Withheld) as why:
+                counts[route.task]["malformed" if isinstance(why, Malformed) else "withheld"] += 1
                 continue
             counts[route.task]["ignored"] += not found
             arrivals[route.task] += found
@@ -86,10 +90,11 @@ class Room:
 
     def tick(self, now: float) -> None:
         """Pick up a new model, end quiet episodes, and listen for silence."""
+        self._follow_consent()
         if (version := self._run_version()) != self._version:
             self._version = version
             try:
-                self._load()
+                self._load(Run(self._run) if version else None)
             except HomeroomError:  # its text may quote a row
                 _log.warning("Cannot load the changed run, so the earlier models stay. `homeroom score` will say why.")
         self._started = self._started or now
@@ -101,31 +106,37 @@ class Room:
                 self.episodes.listen(task, feed.heard, patience, now)
         self._announce()
 
-    def _run_version(self) -> tuple[int, int] | None:
+    def _run_version(self) -> tuple[int, int, int] | None:
         """`refresh` replaces the manifest last, and `train` the whole folder at once."""
-        try:
-            found = (self._run / manifest.FILE_NAME).stat()
-        except OSError:
-            return None
-        return found.st_ino, found.st_mtime_ns
+        return _version(self._run / manifest.FILE_NAME)
 
-    def _load(self) -> None:
-        run = Run(self._run) if self._version else None
+    def _follow_consent(self) -> None:
+        """A list that cannot be read stops the watch, and the broker keeps the messages meanwhile."""
+        if (version := _version(self._campus / CONSENT)) != self._list_version:
+            self._load(self._loaded)
+            self._list_version = version
+
+    def _load(self, run: Run | None) -> None:
         settings = settings_for(run.manifest.settings, self._campus, None) if run else find_settings(self._campus)
         known = {key(name): task for name, task in run.manifest.campus.tasks.items()} if run else {}
         declared = {key(name): name for name in settings.tasks}
+        try:
+            listed = read_consent(self._campus, settings) or People()
+        except HomeroomError:  # its text may quote an id
+            raise HomeroomError(f"Cannot read {self._campus / CONSENT}. `homeroom score` will say why.") from None
+        people = People(listed.digests.union(*(task.without_consent for task in known.values())))
         feeds, scorers = {}, {}
         for name in self._topics.tasks:
             task = known.get(key(name))
             spelt = task.name if task else declared.get(key(name), name)
             columns, recording = Columns(spelt, settings, task), Recording(self._campus / self._name / name, settings)
-            feeds[name] = Feed(columns, recording, ZoneInfo(settings.timezone))
-            if name in self._feeds:
+            feeds[name] = Feed(columns, recording, ZoneInfo(settings.timezone), people)
+            if name in self._feeds and self._feeds[name].without_consent == people:
                 feeds[name].heard |= self._feeds[name].heard
             scorers[name] = Scorer(spelt, settings, columns, task)
             if run and (self._name, spelt) in run.places:
                 scorers[name].load(run, self._name, recording.recent())
-        self._settings, self._feeds, self._scorers = settings, feeds, scorers
+        self._loaded, self._settings, self._feeds, self._scorers = run, settings, feeds, scorers
         normals = {name: one.model.normal for name, one in scorers.items() if one.model and one.model.normal}
         share = settings.live.episodes_per_day / max(len(normals), 1)
         self.alerts = AlertSettings(budget=settings.alerts.budget, episodes_per_day=share)
@@ -172,6 +183,14 @@ class Room:
                 "%s: episode %s %s", episode.task, episode.id, "ended." if episode.end else f"began: {episode.reason}."
             )
         self._metrics.open.set(len(self.episodes))
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def _alerts(kind: Kind, table: Table, reasons: pl.Series, now: float) -> list[Alert]:

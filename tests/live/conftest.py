@@ -1,0 +1,198 @@
+"""A small school with a trained run, a Mosquitto on loopback, and a webhook receiver."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import polars as pl
+import pytest
+
+import homeroom
+
+pytest.importorskip("paho.mqtt", reason="needs the extra `live`")
+
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from homeroom.api.marks import FOLDER
+from homeroom.live.broker import Message
+from homeroom.live.metrics import Metrics
+from homeroom.live.room import Room
+
+START = datetime(2024, 3, 4, tzinfo=UTC)
+SETTINGS = """
+timezone = "Europe/London"
+[tasks.iot]
+device = "device"
+[tasks.iot.columns]
+co2 = { aliases = ["CarbonDioxide"] }
+[live.topics]
+"zigbee2mqtt/{device}" = { task = "iot" }
+"tele/{device}/SENSOR" = { task = "iot" }
+"{device}/sensor/{column}/state" = { task = "iot" }
+"v1/devices/me/telemetry" = { task = "iot", device = "board" }
+"application/+/device/+/event/up" = { task = "iot" }
+"bands/{room}/{person}" = { task = "band" }
+"""
+
+
+class School:
+    """Two air sensors in one room, which report every half hour."""
+
+    def __init__(self, folder):
+        self.folder, self.campus, self.run = folder, folder / "campus", folder / "run"
+        self.room, self.scores = self.campus / "room-01", folder / "scores.jsonl"
+        self.today = (START + timedelta(days=14)).timestamp()
+
+    @staticmethod
+    def air(first_day, days, seed=0):
+        rng, steps = np.random.default_rng(seed), np.repeat(np.arange(48 * first_day, 48 * (first_day + days)), 2)
+        busy = np.sin(steps * np.pi / 48) ** 2
+        return pl.DataFrame(
+            {
+                "time": [(START + timedelta(minutes=30 * int(step))).isoformat() for step in steps],
+                "device": ["air-a", "air-b"] * (len(steps) // 2),
+                "co2": (500 + 500 * busy + rng.normal(0, 20, len(steps))).round(),
+                "temperature": (19 + 3 * busy + rng.normal(0, 0.2, len(steps))).round(3),
+            }
+        )
+
+    @staticmethod
+    def messages(rows):
+        return [Message(f"zigbee2mqtt/{row.pop('device')}", json.dumps(row).encode()) for row in rows.to_dicts()]
+
+    def configure(self, before="", after=""):
+        (self.campus / "homeroom.toml").write_text(before + SETTINGS + after)
+
+    def watched(self):
+        """The room as a new process would find it."""
+        (self.room / FOLDER).mkdir(exist_ok=True)
+        self.metrics = Metrics()
+        return Room(self.run, self.campus, "room-01", self.metrics, self.scores)
+
+    def count(self, outcome, task="iot"):
+        return self.metrics.registry.get_sample_value("homeroom_readings_total", {"task": task, "outcome": outcome})
+
+    def recorded(self, task="iot"):
+        files = sorted((self.room / task).glob("*.csv"))
+        return pl.concat([pl.read_csv(path) for path in files], how="diagonal_relaxed") if files else pl.DataFrame()
+
+    def events(self):
+        path = self.room / FOLDER / "episodes.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    @staticmethod
+    def until(condition):
+        deadline = time.monotonic() + 90
+        while not (found := condition()):
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.05)
+        return found
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    made = School(tmp_path_factory.mktemp("trained"))
+    made.room.mkdir(parents=True)
+    made.configure()
+    made.air(0, 14).write_csv(made.room / "iot.csv")
+    homeroom.train(made.campus, made.run, experts=["own", "context"])
+    return made.folder
+
+
+@pytest.fixture
+def school(trained, tmp_path):
+    return School(shutil.copytree(trained, tmp_path / "school"))
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def free_port():
+    return _free_port()
+
+
+class Mosquitto:
+    def __init__(self, program, folder):
+        self.program, self.folder, self.port, self.process = program, folder, _free_port(), None
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+
+    def start(self, *lines):
+        config = self.folder / "mosquitto.conf"
+        common = ["user root"] * (os.getuid() == 0) + ["persistence true", f"persistence_location {self.folder}/"]
+        listener = [f"listener {self.port} 127.0.0.1", *(lines or ["allow_anonymous true"])]
+        config.write_text("\n".join([*common, "max_queued_messages 0", *listener, ""]))
+        self.process = subprocess.Popen([self.program, "-c", config], stderr=subprocess.DEVNULL)
+
+        def listens():
+            assert self.process.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+        School.until(listens)
+
+    def stop(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
+    def client(self):
+        client = Client(CallbackAPIVersion.VERSION2)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        return client
+
+    def publish(self, messages, client=None):
+        client = client or self.client()
+        for sent in [client.publish(one.topic, one.payload, qos=1, retain=one.retained) for one in messages]:
+            sent.wait_for_publish(60)
+        client.disconnect()
+        client.loop_stop()
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    if not (program := shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")):
+        pytest.skip("Mosquitto is not installed: apt-get install mosquitto")
+    broker = Mosquitto(program, tmp_path)
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def webhook():
+    """It answers with `status`, and keeps what it accepted."""
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), server.status
+            (server.accepted if status == 200 else server.refused).append(body)
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
+    server.status, server.accepted, server.refused = 200, [], []
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(autouse=True)
+def no_outside_receivers(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("HOMEROOM_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
