@@ -47,8 +47,8 @@ class TaskModel:
         """From 0 to 1: how clearly known incidents stand out from the noise."""
         if self.task.kind != "anomaly" or not self.task.label:
             return 0.0
-        count = max(float(self.bins.classes[1]), 0)
-        return count**2 / (count**2 + 9 + (2 * self.bins.class_noise) ** 2)
+        count = max(float(self.bins.classes[1]) - 2 * self.bins.class_noise, 0)
+        return count**2 / (count**2 + 9 + (2.5 * self.bins.class_noise) ** 2)
 
     def with_layers(self, layers: Layers) -> "TaskModel":
         model = replace(self, layers=layers)
