@@ -120,11 +120,12 @@ def part_strain(campuses, runs, plots):
     """Unlabelled anomalies among the training rows, one room's known incidents, and a newcomer."""
     campus = campuses / "tabular"
     train, test, dirty = frames(campus / "train"), frames(campus / "test"), {}
-    for task in test["room-01"]:
+    for task in sorted({task for own in test.values() for task in own}):
+        having = [room for room in test if task in test[room]]
         # Rooms are tested on the same anomalies, so a third of them is kept from every test to pollute with.
-        odd = pd.concat(own[task].query("label == 1") for own in test.values()).drop_duplicates()
+        odd = pd.concat(test[room][task].query("label == 1") for room in having).drop_duplicates()
         spare = odd.sample(frac=1 / 3, random_state=0)
-        for seed, room in enumerate(test):
+        for seed, room in enumerate(having):
             added = spare.sample(round(0.02 * len(train[room][task])), replace=True, random_state=seed)
             dirty.setdefault(room, {})[task] = pd.concat([train[room][task], added.drop(columns="label")])
             test[room][task] = test[room][task].merge(spare, how="left_anti").dropna(axis=1, how="all")
@@ -137,7 +138,7 @@ def part_strain(campuses, runs, plots):
     train, test = frames(campus / "train"), frames(campus / "test")
     normal = {room: {task: frame.query("label == 0") for task, frame in own.items()} for room, own in train.items()}
     ten = {
-        task: pd.concat([frame, pd.concat(own[task] for own in train.values()).query("label == 1")[:10]])
+        task: pd.concat([frame, pd.concat(own.get(task) for own in train.values()).query("label == 1")[:10]])
         for task, frame in normal["room-01"].items()
     }
     del test["room-01"]
@@ -152,7 +153,7 @@ def part_strain(campuses, runs, plots):
     train, test = frames(campus / "train"), frames(campus / "test")
     own, test = train.pop("room-01"), {"room-01": {task: test["room-01"][task] for task in ("phone", "iot", "tablet")}}
     few, many = (
-        {"room-01": {task: own[task].sample(rows, random_state=0) for task in test["room-01"]}} for rows in (30, 500)
+        {"room-01": {task: own[task].sample(frac=1, random_state=0)[:rows] for task in test["room-01"]}} for rows in (30, 500)
     )
     for way, options in {"joined": {}, "alone": {"method": "alone"}}.items():
         with tempfile.TemporaryDirectory() as scratch:
