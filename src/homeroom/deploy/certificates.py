@@ -1,4 +1,4 @@
-"""FLARE's part of each kit: a certificate from the campus's authority, and settings that allow nothing but the relay."""
+"""FLARE's part of each kit: a certificate, and settings that allow nothing but the relay."""
 
 import json
 import logging

@@ -54,7 +54,7 @@ class FlareLink:
     def __init__(self, kit: Kit, say: Callable[[str], None]) -> None:
         self._kit, self._say = kit, say
         self._log = kit.folder / FLARE / "output.log"
-        self._inbox: queue.Queue[tuple[str, bytes]] = queue.Queue(2 * len(kit.card.charter.keys))
+        self._inbox: queue.Queue[tuple[str, bytes]] = queue.Queue(2 * len(kit.card.charter.parties))
         self._closed, self._writing = threading.Event(), threading.Lock()
         self._start()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
@@ -62,9 +62,7 @@ class FlareLink:
 
     def send(self, site: str, content: bytes) -> None:
         if len(content) > MOST_BYTES:
-            raise HomeroomError(
-                f"A message would be over {MOST_BYTES >> 20} MB. Deploy fewer tasks or columns together."
-            )
+            raise HomeroomError(f"A message would be over {MOST_BYTES >> 20} MB. Deploy fewer tasks or columns.")
         with self._writing, suppress(OSError):
             write_frame(self._pipe, site, content)
 

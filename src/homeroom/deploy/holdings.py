@@ -41,9 +41,7 @@ class Holdings:
                 f"Give --data the folder that holds {self.room}'s files, each named after its task."
             )
         if sum(map(len, self._tables.values())) > MOST_UNITS:
-            raise HomeroomError(
-                f"{data} has over {MOST_UNITS:,} rows, which could overflow a sum. Move the oldest out."
-            )
+            raise HomeroomError(f"{data} has over {MOST_UNITS:,} rows, which could overflow a sum. Remove old ones.")
 
         # An edge cannot see where else a person has rows, so only the roster can make this their home.
         roster = self.campus.roster or {}

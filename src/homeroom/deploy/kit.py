@@ -37,12 +37,12 @@ class Charter(PublicSchema):
     host: str
     port: int
     quorum: int | None  # as it was asked for
-    keys: dict[str, PublicKey]  # of the coordinator and of each room
+    parties: dict[str, PublicKey]  # the keys of the coordinator and of each room
     revoked: tuple[str, ...] = ()
 
     @property
     def rooms(self) -> dict[str, str]:
-        return {name: key for name, key in sorted(self.keys.items()) if name != COORDINATOR}
+        return {name: key for name, key in sorted(self.parties.items()) if name != COORDINATOR}
 
     @property
     def fewest(self) -> int:
@@ -71,7 +71,7 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
         raise HomeroomError(f"{folder} is the kit of {card.name}. This command needs {wanted}.")
     try:
         keyring = Keyring((folder / KEY).read_bytes())
-        if keyring.public != card.charter.keys.get(card.name):
+        if keyring.public != card.charter.parties.get(card.name):
             raise ValueError("it is another party's")
     except (OSError, ValueError) as error:
         raise HomeroomError(f"{folder / KEY} is missing, damaged or not this kit's. Copy it again.") from error

@@ -84,7 +84,7 @@ class Post:
     def __init__(self, kit: Kit, link: Link) -> None:
         self._kit = kit
         self._link = link
-        self._names = {site(name): name for name in kit.card.charter.keys}
+        self._names = {site(name): name for name in kit.card.charter.parties}
 
     def send(self, name: str, body: bytes) -> None:
         self._link.send(site(name), self._signature(name, self._kit.card.name, body) + body)
@@ -101,7 +101,7 @@ class Post:
             return None
 
     def _signature(self, other: str, sender: str, body: bytes) -> bytes:
-        key = self._kit.keyring.shared(self._kit.card.charter.keys[other], b"post " + sender.encode())
+        key = self._kit.keyring.shared(self._kit.card.charter.parties[other], b"post " + sender.encode())
         return hmac.digest(key, body, "sha256")
 
 

@@ -101,7 +101,7 @@ def provision(
     before = dict(earlier.charter) if earlier else {"host": "localhost", "port": PORT, "quorum": None}
     if not (schema or earlier):
         raise HomeroomError("The first provisioning needs --schema. Write it with `homeroom schema` in one room.")
-    keys = dict(earlier.charter.keys) if earlier else {}
+    keys = dict(earlier.charter.parties) if earlier else {}
     revoked = (*(earlier.charter.revoked if earlier else ()), *revoke)
     for room in revoke:
         if room == COORDINATOR or not keys.pop(room, None):
@@ -110,7 +110,7 @@ def provision(
     secrets = {name: os.urandom(32) for name in (COORDINATOR, *rooms) if name not in keys}
     keys |= {name: Keyring(secret).public for name, secret in secrets.items()}
     given = {name: value for name, value in {"host": host, "port": port, "quorum": quorum}.items() if value is not None}
-    charter = Charter.model_validate(before | dict(schema or {}) | given | {"keys": keys, "revoked": revoked})
+    charter = Charter.model_validate(before | dict(schema or {}) | given | {"parties": keys, "revoked": revoked})
     _check(charter)
 
     root, files = flare_files(charter, earlier.root if earlier else None)

@@ -54,7 +54,7 @@ class Relay(FLComponent):
 
     @classmethod
     def forward(cls) -> None:
-        """Send what the parent writes. Its end of the pipe closes however it dies, so this process never outlives it."""
+        """Send what the parent writes. The pipe closes however the parent dies, so this never outlives it."""
         senders = ThreadPoolExecutor(32)
         try:
             while (frame := read_frame(cls.parent))[0]:

@@ -21,7 +21,7 @@ from homeroom.privacy.gate import BudgetSpent, Clip
 
 class Rounds:
     """A room takes part once it has accepted the terms, which costs nothing. One that fails is offered them again
-    after a pause that doubles each time, so that a broken room cannot use up the others' budget."""
+    after a pause that grows each time, so that a broken room cannot use up the others' budget."""
 
     def __init__(
         self, charter: Charter, terms: Terms, attendance: Attendance, deadline: float, say: Callable[[str], None]
@@ -67,8 +67,7 @@ class Rounds:
             raise BudgetSpent
         for room in roster.keys() - words.keys():
             self._failures[room] = self._failures.get(room, 0) + 1
-            pause = self._deadline * 2 ** (self._failures[room] - 1)
-            self._offers[room] = self._accepted.pop(room), "", time.monotonic() + pause
+            self._offers[room] = self._accepted.pop(room), "", time.monotonic() + 4 ** self._failures[room]
             if room not in replies or not replies[room].refusal:
                 self._attendance.notes[room] = "it gave no usable answer in time"
         for room in spent:
