@@ -26,7 +26,7 @@ def demo(
     out: str | Path = "homeroom-demo",
     *,
     rooms: int = 12,
-    days: int = 5,
+    days: int = 10,
     test_days: int = 3,
     pupils: int = 25,
     lang: str = "en",

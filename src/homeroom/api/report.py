@@ -1,12 +1,13 @@
 """`report`: a run, and what it makes of new rows, as one page."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
-from homeroom.api.options import Given, settings_for
+from homeroom.api.options import Given, overridden, settings_for
 from homeroom.api.scoring import score
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Source, find_settings, load_campus
@@ -14,6 +15,7 @@ from homeroom.campus.schema import Schema
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
+from homeroom.privacy import ledger as ledgers
 from homeroom.reporting import assessment as assessments
 from homeroom.reporting import pages
 from homeroom.reporting import report as reports
@@ -59,6 +61,8 @@ def report(
     if assessment:
         if campus is None or test is not None:
             raise HomeroomError("The assessment reads the campus and its ledger. Give --campus, and no --test.")
+        if ledger and not Path(ledger).is_file():
+            raise HomeroomError(f"{ledger} is not a file. Give --ledger the ledger that training wrote.")
         page = _assessment(run, campus, settings, ledger, say)
     else:
         checked, notes = (None, []) if test is None else _check(run, test, settings, observe)
@@ -120,7 +124,16 @@ def _alone(
 
 def _assessment(run: Run, campus: Source, settings: Given, ledger: str | Path | None, say: Words) -> str:
     from homeroom.api.training import preview
+    from homeroom.federation.recipe import Recipe
 
-    private = find_settings(campus, settings).training.method != "pooled"
-    job = preview(campus, run.folder, settings=settings, privacy=private, ledger=ledger)
-    return assessments.page(run, job.campus, job.ledger, job.plan if job.protection == "private" else None, say)
+    manifest, live = run.manifest, find_settings(campus, settings)
+    if isinstance(campus, Mapping) or len(manifest.campus.rooms) > 1 or Path(campus, ledgers.FILE_NAME).exists():
+        job = preview(campus, run.folder, settings=live, privacy=live.training.method != "pooled", ledger=ledger)
+        return assessments.page(run, job.campus, job.ledger, job.plan if job.protection == "private" else None, say)
+    # An edge server keeps its ledger in its room's folder. Its tasks and plans come from the coordinator.
+    chosen = settings_for(manifest.settings, campus, live)
+    chosen = overridden(chosen, privacy=live.privacy.model_dump(exclude_unset=True))
+    loaded = load_campus(campus, chosen, known=manifest.campus)
+    plan = Recipe(chosen.training, chosen.privacy).plan(loaded.schema.tasks.values(), 1) if manifest.guarantee else None
+    path = Path(ledger or Path(campus, *manifest.campus.rooms, ledgers.FILE_NAME))
+    return assessments.page(run, loaded, ledgers.Ledger(path), plan, say)

@@ -33,11 +33,22 @@ def report(
     assessment: Annotated[
         bool, Option("--assessment", help="Write a draft impact assessment of --campus instead.")
     ] = False,
+    ledger: Annotated[
+        Path | None, Option(metavar="FILE", help="For --assessment, if it is not with the campus.")
+    ] = None,
 ) -> None:
     """Write one page on which rooms need attention, how well the run works, and what it protects."""
     with display.progress_bars() as observe:
         written = homeroom.report(
-            run, out, test=test, campus=campus, lang=lang, show_ids=show_ids, assessment=assessment, observe=observe
+            run,
+            out,
+            test=test,
+            campus=campus,
+            lang=lang,
+            show_ids=show_ids,
+            assessment=assessment,
+            ledger=ledger,
+            observe=observe,
         )
     _show(written)
     display.say("The page is sensitive. Share it only with those who may see the data.")

@@ -48,7 +48,8 @@ def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words
         "assessment.html",
         **frame(run, say),
         settings=campus.settings,
-        holdings=[_holding(task, campus) for task in campus.schema.tasks.values()],
+        holdings=[holding for task in campus.schema.tasks.values() if (holding := _holding(task, campus))],
+        without_consent=len(campus.without_consent.digests),
         runs=runs,
         releases={
             one.name: _added((entry for entry in charged if entry.run == one.name), lambda entry: entry.release)
@@ -62,8 +63,10 @@ def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words
     )
 
 
-def _holding(task: Task, campus: Campus) -> Holding:
+def _holding(task: Task, campus: Campus) -> Holding | None:
     tables = [own[task.name] for own in campus.tables.values() if task.name in own]
+    if not tables:
+        return None
     people = pl.concat(table.frame[PERSON] for table in tables).drop_nulls().n_unique()
     return Holding(task, len(tables), sum(map(len, tables)), people, period_of(tables))
 

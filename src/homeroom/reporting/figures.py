@@ -55,7 +55,9 @@ def timelines(
 
 
 @plots.style()
-def strips(values: Mapping[str, Sequence[float]], label: str, say: Words, *, percent: bool = False) -> Markup:
+def strips(
+    values: Mapping[str, Sequence[float]], label: str, say: Words, *, zero: bool = False, percent: bool = False
+) -> Markup:
     """A row for each task, a dot for each room, and a bar at their mean."""
     figure = plots.figure(height=0.7 + 0.34 * len(values))
     axes = figure.subplots()
@@ -65,6 +67,8 @@ def strips(values: Mapping[str, Sequence[float]], label: str, say: Words, *, per
         axes.plot(np.mean(own), row, "|", color=plots.INK, markersize=17, markeredgewidth=1.8)
     _name_rows(axes, [say.task(task) for task in values])
     axes.set_xlabel(label)
+    if zero:
+        axes.axvline(0, color=plots.MUTED, linestyle=":", linewidth=1)
     if percent:
         axes.set_xlim(0, 1.1 * max(map(max, values.values())))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -78,7 +82,7 @@ def convergence(history: Sequence[Milestone], say: Words) -> Markup:
     for task in tasks:
         lines += axes.plot([step.round for step in history], [step.losses[task] for step in history], marker="o")
     axes.axhline(1, color=plots.MUTED, linestyle=":", linewidth=1)
-    axes.set(xlabel=say.plain("training.round"), ylabel=say.plain("training.loss"), ylim=(0, None))
+    axes.set(xlabel=say.plain("training.round"), ylabel=say.plain("training.loss"), xlim=(0, None), ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _legend(axes, lines, [say.task(task) for task in tasks])
     return plots.svg(figure)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
+from scipy.stats import betabinom
 
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import AlertSettings
@@ -16,7 +16,7 @@ from homeroom.reporting.episodes import Episode, episodes
 from homeroom.runs.run import Run
 
 Status = Literal["limit", "raised", "usual", "predicted", "silent", "unfit", "ready"]
-_DOUBT = 0.05  # the chance that independent false alerts alone mark some cell of the grid as raised
+_DOUBT = 0.01  # the chance that independent false alerts alone mark a room's task as raised
 
 
 @dataclass(frozen=True)
@@ -63,25 +63,26 @@ def compared(table: Table, scored: pl.DataFrame) -> dict[str, float]:
 
 
 def findings(run: Run, checked: Checked | None) -> list[Finding]:
-    doubt = _DOUBT / len(run.places)
-    return [_finding(run, room, run.manifest.campus.tasks[task], checked, doubt) for room, task in run.places]
+    return [_finding(run, room, run.manifest.campus.tasks[task], checked) for room, task in run.places]
 
 
-def _finding(run: Run, room: str, task: Task, checked: Checked | None, doubt: float) -> Finding:
+def _finding(run: Run, room: str, task: Task, checked: Checked | None) -> Finding:
     cell = run.cell(room, task.name)
     if cell.model is None:
         return Finding(room, task, "unfit", cell.rows)
-    threshold = cell.model.normal and cell.model.normal.threshold((checked or run.manifest.settings).alerts)
+    normal = cell.model.normal
+    threshold = normal.threshold(checked.alerts if checked else run.manifest.settings.alerts) if normal else None
     found = Finding(room, task, "silent" if checked else "ready", cell.rows, threshold.rate if threshold else None)
     if not checked or not (table := checked.tables.get(room, {}).get(task.name)):
         return found
     scored = checked.frames[room][task.name]
     found = replace(found, status="predicted", rows=len(table), figures=compared(table, scored))
-    if threshold is None:
+    if normal is None or threshold is None:
         return found
     found = replace(found, episodes=episodes(room, table, scored, threshold.value))
     if any(episode.over_limit for episode in found.episodes):
         return replace(found, status="limit")
-    # The true false-alert rate is unsure, so the count is judged against the high end of what it may be.
-    raised = found.alerts > 0 and bdtrc(found.alerts - 1, found.rows, threshold.high) < doubt
-    return replace(found, status="raised" if raised else "usual")
+    # The threshold came from finitely many normal rows, so its true false-alert rate follows a Beta law.
+    rank = threshold.rate * (len(normal.rows) + 1)
+    chance = betabinom.sf(found.alerts - 1, found.rows, rank, max(len(normal.rows) + 1 - rank, 1))
+    return replace(found, status="raised" if chance < _DOUBT else "usual")

@@ -7,11 +7,13 @@ from zoneinfo import ZoneInfo
 
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.reporting import comparisons, figures, pages, summary
-from homeroom.reporting.episodes import Episode
+from homeroom.reporting.episodes import alike
 from homeroom.reporting.findings import Checked, Finding
 from homeroom.reporting.words import Words
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run
+
+_PROBLEMS = 5  # that open the page, unless more than that broke limits
 
 
 def page(
@@ -41,10 +43,10 @@ def page(
         findings=findings,
         tasks=tasks,
         rooms=rooms,
-        ungained=_ungained(manifest, [gain.task for gain in gains], say),
+        ungained=_ungained(manifest, set(tasks) - {gain.task for gain in gains}, say),
         gains=gains,
         gain_plot=gains
-        and figures.strips({gain.task: list(gain.gains) for gain in gains}, say.plain("gain.axis"), say),
+        and figures.strips({gain.task: list(gain.gains) for gain in gains}, say.plain("gain.axis"), say, zero=True),
         **_fairness(tasks, say),
         groups=[
             group for task in manifest.campus.tasks.values() if checked for group in comparisons.groups(task, checked)
@@ -74,28 +76,28 @@ def period_of(tables: Sequence[Table]) -> tuple[datetime, datetime] | None:
 
 
 def _alerts(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
-    """Episodes, gravest first; the gravest in each room that needs attention; and when they all happened."""
+    """Episodes, gravest first; the kinds of them that need attention; and when they all happened."""
     episodes = sorted((one for finding in findings for one in finding.episodes), key=lambda one: one.gravity)[::-1]
     marked = {(finding.room, finding.task.name) for finding in findings if finding.needs_attention}
-    gravest: dict[str, Episode] = {}
-    for episode in episodes:
-        if (episode.room, episode.task) in marked:
-            gravest.setdefault(episode.room, episode)
+    problems = alike(one for one in episodes if (one.room, one.task) in marked)
+    problems = problems[: max(_PROBLEMS, sum(problem[0].over_limit for problem in problems))]
     period = period_of([table for own in checked.tables.values() for table in own.values()] if checked else [])
     timed = [episode for episode in episodes if episode.start]
     watched = sorted({episode.task for episode in timed})
     return {
         "episodes": episodes,
-        "gravest": list(gravest.values()),
+        "problems": problems,
+        "marked": sorted({room for room, _ in marked}),
+        "unnamed": sorted({room for room, _ in marked} - {one.room for problem in problems for one in problem}),
         "period": period,
         "timelines": figures.timelines(timed, watched, period, say) if period else [],
     }
 
 
-def _ungained(manifest: Manifest, measured: list[str], say: Words) -> dict[str, list[str]]:
-    """The tasks that have no measured gain, by the reason."""
+def _ungained(manifest: Manifest, tasks: set[str], say: Words) -> dict[str, list[str]]:
+    """These tasks, by the reason that they have no measured gain."""
     reasons: dict[str, list[str]] = {}
-    for task in sorted(set(manifest.campus.tasks) - set(measured)):
+    for task in sorted(tasks):
         why = "how" if task in manifest.together else "drowned" if task in manifest.drowned else "apart"
         reasons.setdefault(why, []).append(say.task(task))
     return reasons

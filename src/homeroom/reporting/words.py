@@ -32,7 +32,7 @@ class Words:
 
     def __call__(self, key: str, **values: object) -> Markup:
         """The same for a page. What the phrase has in backticks is code, and the values stay text."""
-        return Markup(re.sub("`(.*?)`", r"<code>\1</code>", escape(self._phrase(key, values)))).format(**values)
+        return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(self._phrase(key, values))))).format(**values)
 
     def task(self, name: str) -> str:
         return phrases()["tasks"].get(name, {}).get(self.lang, name)
@@ -68,7 +68,7 @@ class Words:
         for forms in phrases()[section].values():
             pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(forms["en"]))
             if match := re.fullmatch(pattern, text, re.S):
-                values = match.groupdict()
+                values = {name: re.sub(r"^(-?\d+)\.0$", r"\1", text) for name, text in match.groupdict().items()}
                 if "column" in values:
                     values["column"] = self.column(values["column"])
                 return forms[self.lang].format(**values)

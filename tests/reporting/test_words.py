@@ -1,0 +1,73 @@
+import re
+from pathlib import Path
+from string import Formatter
+
+import pytest
+
+import homeroom
+from homeroom.campus.schema import Category, Task
+from homeroom.federation.releases import COMPUTATIONS
+from homeroom.reporting.words import Words, phrases
+
+SOURCE = Path(homeroom.__file__).parent
+TASK = Task(name="t", categories=(Category(name="who"), Category(name="app", values=("a", "b"))))
+
+
+def fields(text):
+    return {(name, form) for _, name, form, _ in Formatter().parse(text) if name}
+
+
+def test_every_phrase_has_chinese_with_the_same_values():
+    for section in phrases().values():
+        for name, forms in section.items():
+            assert fields(forms["zh"]) == fields(forms["en"]) >= fields(forms.get("one", "")), name
+            assert re.search("[\u3001-\u9fff\uff00-\uffef]", forms["zh"]) or not re.search("[a-z]{4}", forms["en"]), (
+                name
+            )
+
+
+def test_every_release_is_described():
+    assert set(phrases()["releases"]) == set(COMPUTATIONS)
+
+
+def test_reasons_and_notes_are_worded_as_the_layers_below_word_them():
+    """Rewording one there would silently leave it in English on a Chinese page."""
+    layers = [
+        path
+        for name in ("api", "campus", "deploy", "privacy", "scoring", "reporting")
+        for path in (SOURCE / name).glob("*.py")
+    ]
+    source = re.sub(r'"\s*\n\s*f?"', "", "".join(path.read_text(encoding="utf-8") for path in layers))
+    source = " ".join(re.findall("[a-z]+", source.lower()))
+    for section in ("reasons", "notes"):
+        for name, forms in phrases()[section].items():
+            # Many are put together from parts, so only runs of three words are sought.
+            parts = [re.findall("[a-z]+", part.lower()) for part in re.split(r"\{\w+\}|[:,.]", forms["en"])]
+            runs = [" ".join(part[at : at + 3]) for part in parts for at in range(len(part) - 2)]
+            assert sum(run in source for run in runs) >= len(runs) / 2, name
+
+
+@pytest.mark.parametrize(
+    ("english", "chinese"),
+    [
+        ("co2_ppm is 2600.0, above the limit of 2000", "二氧化碳（ppm）为 2600，高于上限 2000"),
+        ("x is -1.5 (expected about 3); like the known incidents", "x为 -1.5（预期约 3）；与已知的异常事件相似"),
+        ("x has stayed at 4 for 9 readings", "x连续 9 条读数停在 4"),
+        ('app is "b" (expected such as "a")', "应用为“b”（通常为“a”等）"),
+        ("something new", "something new"),
+    ],
+)
+def test_reasons_are_retold(english, chinese):
+    assert Words("zh").reason(english, TASK) == chinese
+
+
+def test_the_values_of_an_undeclared_category_are_hidden_unless_asked_for():
+    reason = 'who is "Li; "Wei"\n" (expected such as "Ann"); x is 1 (expected about 2)'
+    assert Words("en").reason(reason, TASK) == "who has an unusual value; x is 1 (expected about 2)"
+    assert Words("en", show_ids=True).reason(reason, TASK) == reason
+
+
+def test_a_phrase_has_code_but_its_values_stay_text():
+    said = Words("en")("gain.how", tasks="<b>`x`{0}")
+    assert said.startswith("&lt;b&gt;`x`{0}: ")
+    assert "<code>--test</code>" in said
