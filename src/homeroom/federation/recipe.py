@@ -77,7 +77,17 @@ class Recipe:
     @property
     def pull(self) -> float:
         """How strongly ditto and tmc hold a room's own model to the common one."""
-        return self.training.penalty or 0.03
+        return self.training.penalty or (0.0003 if self.training.method == "tmc" else 0.03)
+
+    def local_step_size(self, tasks: Collection[Task]) -> float:
+        """Of a room's plain gradient steps. Long ones pile up noise, and overshoot where a task may be a regression."""
+        gentle = self.privacy or not tasks or any(task.kind == "regression" for task in tasks)
+        return self.training.step_size or (0.25 if gentle else 1.0 if self.training.method == "tmc" else 2.0)
+
+    def penalty(self, step_size: float) -> float:
+        """ρ. On the star, 1 − `drag` is about the momentum. A graph has none, and needs more to hold rooms together."""
+        drag = 0.2 if self.privacy else 0.1 if self.training.topology == "star" else 0.5
+        return self.training.penalty or drag / (self.local_steps * step_size)
 
     def schedule(self, tasks: Collection[Task]) -> list[str]:
         """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
@@ -113,20 +123,22 @@ class Recipe:
 
     def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
         size = self.training.step_size or 0.04
+        if self.training.method == "alone":  # its rounds already follow its rows, which guards against overfitting
+            decay /= 4
         return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
 
-    def solver(self, rooms: int) -> Solver:
+    def solver(self, rooms: int, tasks: Collection[Task] = ()) -> Solver:
         training = self.training
         averages = training.method in ("fedavg", "fedavgm", "ditto")
         momentum = 0.85 * (training.method == "fedavgm")
         if self.one_point:
             return MeanFedAvg(self.common_step(momentum)) if averages else MeanAdmm(self.common_step())
-        steps = LocalSteps(rooms, self.local_steps, training.step_size or 0.1)
+        steps = LocalSteps(rooms, self.local_steps, self.local_step_size(tasks))
         if averages:
             return FedAvg(steps, momentum, training.filter_updates)
         if training.method == "tmc":
             return Coupled(steps, self.pull)
-        penalty = training.penalty or 0.3
+        penalty = self.penalty(steps.size)
         if training.topology == "star":
             return StarAdmm(steps, penalty)
         edges = graphs.edges(training.topology, rooms)
