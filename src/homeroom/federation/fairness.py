@@ -8,6 +8,7 @@ MEMORY = 0.5  # τ
 SHARPNESS = {"tasks": 1.0, "rooms": 1.0, "groups": 4.0}  # γ; F stands for a maximum, so its ascent is steeper
 MOST_EXCESS = 0.5
 _USUAL_EXCESS = 0.2  # the spread of true excesses, against which noise is weighed
+DISTRUST = 0.05  # the weight of a faulty room's rows, where an ordinary room's is 1
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,20 @@ def ascend(weights: Weights, shares: np.ndarray, losses: np.ndarray, noise: np.n
     excess = np.clip(trust * (losses - shares @ losses) / mean, -MOST_EXCESS, MOST_EXCESS)
     ratios = weights.ratios ** (1 - MEMORY) * np.exp(MEMORY * sharpness * excess)
     return Weights(shares, ratios / (shares @ ratios), losses)
+
+
+def distrust(rooms: Weights, noise: np.ndarray) -> Weights:
+    """Turn down a room on whose rows the model does worse than a constant, and far worse than on the median room's.
+
+    The ascent takes a high loss for a room that needs help, but one so high comes from rows that contradict the rest.
+    The room wins its weight back if its loss falls.
+    """
+    usual = np.quantile(rooms.losses, 0.5, weights=rooms.shares, method="inverted_cdf")
+    faulty = rooms.losses > np.maximum(1, usual + 2 * np.hypot(noise, _USUAL_EXCESS * usual / 2))
+    if len(faulty) < 3 or not faulty.any():
+        return rooms
+    ratios = np.where(faulty, DISTRUST, rooms.ratios)
+    return Weights(rooms.shares, ratios / (rooms.shares @ ratios), rooms.losses)
 
 
 def row_weights(rooms: Weights, groups: Weights, fairness: float) -> np.ndarray:

@@ -154,7 +154,8 @@ def _ascend(public: Public, weights: Weights, sums: np.ndarray, noise: float, ov
     shares = np.ones(len(counts)) if over == "tasks" else counts
     # A cell without rows has no loss to speak of, even where there is no noise.
     doubt = np.where(sums[:, 0] > 0, np.sqrt(2) * noise / counts, np.inf)
-    return fairness.ascend(weights, shares, losses, doubt, fairness.SHARPNESS[over] * public.ascends)
+    weights = fairness.ascend(weights, shares, losses, doubt, fairness.SHARPNESS[over] * public.ascends)
+    return fairness.distrust(weights, doubt) if over == "rooms" and public.ascends else weights
 
 
 def _update_group_losses(public: Public, total: Sums, noise: float) -> Public:

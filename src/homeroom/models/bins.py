@@ -64,6 +64,7 @@ def update(bins: Bins, total: Sums, noise: float) -> Bins:
         if bins.zooms == 0 and not bins.declared[column]:
             mass = _standing_out(mass, noise)
             located[column] = mass.sum() > max(0.4 * (count - part[-1]), 0)
+            mass = _without_strays(mass)
         else:
             # Rows that the last zoom cut off are taken to lie just outside it.
             reach = 0 if bins.declared[column] and bins.zooms == 0 else np.ptp(edges[column]) / 8
@@ -98,6 +99,23 @@ def _standing_out(counts: np.ndarray, noise: float) -> np.ndarray:
         high = np.convolve(counts * ~kept, np.ones(width), "valid") > 4 * noise * np.sqrt(width)
         kept |= (np.convolve(high, np.ones(width)) > 0) & (counts > 1.5 * noise)
     return counts * kept
+
+
+def _without_strays(mass: np.ndarray) -> np.ndarray:
+    """Counts by exponent, less a minority that is 16 times larger or smaller than the rest, as in another unit.
+
+    It would set the column's scale, and squeeze every other room's values into one piece. A thin tail does not, and
+    zero has no unit.
+    """
+    exponents = np.abs(np.arange(len(mass)) - len(mass) // 2)  # 0 for the bucket around zero
+    sized = mass * (exponents > 0)
+    if not sized.any():
+        return mass
+    low, high = np.quantile(exponents, [0.25, 0.75], weights=sized, method="inverted_cdf")
+    for strays in (exponents > high + 4, (exponents < low - 4) & (exponents > 0)):
+        if mass[strays].sum() > 0.04 * mass.sum():
+            mass = mass * ~strays
+    return mass
 
 
 def _evened(counts: np.ndarray, noise: float) -> np.ndarray:

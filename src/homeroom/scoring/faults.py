@@ -60,6 +60,6 @@ def _label_faults(shared: TaskModel, table: Table) -> list[str]:
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))
     agreed, renamed = np.trace(confusion), confusion[linear_sum_assignment(confusion, maximize=True)].sum()
-    if renamed < 2 * agreed + 0.05:
+    if renamed < 1.2 * agreed + 0.05:
         return []
     return [f"the labels may be swapped: the shared model agrees with {agreed:.0%}, but with {renamed:.0%} if renamed"]
