@@ -1,0 +1,1 @@
+"""The privacy audit: attacks on what a campus's own releases give away."""

@@ -1,0 +1,191 @@
+"""`audit`: run every attack on a campus, and gather what they found."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from homeroom.api.options import Given
+from homeroom.api.stages import Observer, unobserved
+from homeroom.api.training import preview
+from homeroom.campus.loading import Campus, Source
+from homeroom.campus.names import key
+from homeroom.errors import HomeroomError
+from homeroom.experiments.audit import membership, neighbours
+from homeroom.experiments.audit.canaries import with_worst_unit
+from homeroom.experiments.audit.membership import Attack
+from homeroom.experiments.audit.reconstruction import Reconstruction, reconstruct
+from homeroom.experiments.audit.trial import Tables, Trial
+from homeroom.privacy.gate import Gate
+from homeroom.privacy.noise import Generator
+
+ROUNDING = 1.002  # gradients are summed in 32 bits, and another row changes how all the others are rounded
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What one kind of release gave away of the canary that it hid worst."""
+
+    release: str
+    times: int
+    shift: float  # the most that a canary moved it, where the guarantee allows 1
+    side_door: bool
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Bound:
+    epsilon: float  # proved by all releases together
+    without_noise: float
+    releases: list[Exposure]
+
+
+@dataclass(frozen=True)
+class Membership:
+    task: str
+    target: str
+    suspects: int
+    plain: Attack | None  # None where suspects are too few
+    private: Attack | None  # also where the task gets no shared model
+
+
+@dataclass(frozen=True)
+class Findings:
+    epsilon: float
+    delta: float
+    bound: Bound
+    unshared: list[str]  # tasks that release only their bins, having too few units for the noise
+    membership: list[Membership]
+    reconstructions: list[Reconstruction]
+    public: dict[str, list[str]]  # for each task, what the schema shows that no setting declared
+
+    @property
+    def failures(self) -> list[str]:
+        found = [f"The attack proves ε ≥ {self.bound.epsilon:.2f}, above the stated {self.epsilon:g}."]
+        found *= self.bound.epsilon > self.epsilon
+        for one in self.bound.releases:
+            if one.side_door:
+                found.append(f"One unit changed the outcome of `{one.release}` other than through a noisy sum.")
+            if one.shift > ROUNDING:
+                found.append(f"One unit moved `{one.release}` by {one.shift:.3g}, where the noise allows for 1.")
+        return found
+
+
+def audit(
+    campus: Source,
+    *,
+    settings: Given = None,
+    epsilon: float | None = None,
+    seed: int = 0,
+    generator: Generator | None = None,
+    observe: Observer = unobserved,
+) -> Findings:
+    """Attack what `train` would release. Nothing is written or charged. `seed` chooses suspects and canaries."""
+    job = preview(campus, Path(), settings=settings, epsilon=epsilon)
+    if job.plan.privacy is None:
+        raise HomeroomError("With these settings nothing leaves a room, so there is nothing to audit.")
+    tables = {room: {name: table.fresh for name, table in own.items()} for room, own in job.campus.tables.items()}
+    private, rng = Trial(job.recipe, job.campus.roster, generator), np.random.default_rng(seed)
+    plain, done = replace(private, recipe=replace(job.recipe, privacy=None)), count(1)
+
+    def step() -> None:
+        observe("Attacking", next(done), 5)
+
+    with threadpool_limits(1, "blas"):
+        bound, shared = bound_epsilon(private, tables, rng)
+        step()
+        split, runs = membership.split(tables, rng), []
+        for trial, chosen in ((plain, split.reference), (plain, split.trained), (private, split.trained)):
+            runs.append(trial.run(chosen))
+            step()
+        reference, exposed, guarded = (run.models for run in runs)
+        attacks = [
+            Membership(
+                one.task,
+                one.target,
+                len(np.unique(one.units)),
+                *(
+                    membership.attack(one, models[one.task], reference[one.task], rng) if one.task in models else None
+                    for models in (exposed, guarded)
+                ),
+            )
+            for one in split.suspects
+            if one.task in reference
+        ]
+        reconstructions = [
+            reconstruct(
+                runs[0].public,
+                max((own[name] for own in tables.values() if name in own), key=len),
+                job.plan,
+                generator,
+                rng,
+            )
+            for name, model in reference.items()
+            if model.layers and model.task.numbers
+        ]
+        step()
+    return Findings(
+        job.plan.privacy.epsilon,
+        job.plan.privacy.delta,
+        bound,
+        [name for name in job.campus.schema.tasks if name not in shared],
+        attacks,
+        [one for one in reconstructions if one.truth.size],
+        _undeclared(job.campus),
+    )
+
+
+def bound_epsilon(trial: Trial, tables: Tables, rng: np.random.Generator) -> tuple[Bound, list[str]]:
+    """From a canary person, and a canary row for each kind of task. Also the tasks that get a shared model."""
+    assert trial.recipe.privacy is not None
+    first, delta = neighbours.record(trial, tables), trial.recipe.privacy.delta
+    tasks = {name: table.task for own in tables.values() for name, table in own.items()}
+    # A task that is learnt together makes more releases, so it stands for its kind.
+    by_row = sorted(
+        (task for task in tasks.values() if not task.person), key=lambda task: task.name in first.last.models
+    )
+    units = [[name] for name in {(task.kind, task.label is None): task.name for task in by_row}.values()]
+    units += filter(None, [[name for name, task in tasks.items() if task.person]])
+    comparisons = [neighbours.compare(trial, first, with_worst_unit(tables, names, rng)) for names in units]
+
+    def proved(said: np.ndarray) -> float:
+        return neighbours.lower_bound(said, delta, len(units))
+
+    together, bare, alone = [], [], defaultdict[str, list[float]](list)
+    for comparison in comparisons:
+        gate = trial.gate(tables)
+        evidence = neighbours.evidence(comparison, gate)
+        together.append(proved(np.sum([*evidence.values()], axis=0)))
+        bare.append(
+            proved(np.sum([*neighbours.evidence(comparison, Gate(replace(gate.plan, privacy=None))).values()], axis=0))
+        )
+        for release, said in evidence.items():
+            alone[release].append(proved(said))
+    releases = [
+        Exposure(
+            release,
+            sum(passage.release == release for passage in first.passages),
+            max((s.length for one in comparisons for s in one.shifts if s.release == release), default=0.0),
+            any(one.side_door == release for one in comparisons),
+            max(bounds),
+        )
+        for release, bounds in alone.items()
+    ]
+    return Bound(max(together), max(bare), releases), list(first.last.models)
+
+
+def _undeclared(campus: Campus) -> dict[str, list[str]]:
+    found = {}
+    for name, task in campus.schema.tasks.items():
+        declared = campus.settings.tasks[name].columns if name in campus.settings.tasks else {}
+        typed = {key(column) for column, told in declared.items() if told.declared_type}
+        columns = [
+            f"{one.name} ({one.type}{', a known quantity' * bool(one.failed)})"
+            for one in task.numbers
+            if key(one.name) not in typed
+        ]
+        found[name] = columns + [f"{one.name} (category)" for one in task.categories if key(one.name) not in typed]
+    return {name: columns for name, columns in found.items() if columns}

@@ -1,0 +1,81 @@
+"""Ridding a run of rows that have left its campus."""
+
+import shutil
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from homeroom.api.options import settings_for
+from homeroom.api.rooms import refresh
+from homeroom.api.stages import Observer
+from homeroom.campus.layout import find_files
+from homeroom.campus.loading import load_campus, parts_by_task
+from homeroom.campus.table import Note
+from homeroom.errors import HomeroomError
+from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.recipe import Recipe
+from homeroom.federation.rows import gather_campus
+from homeroom.federation.transport import SideBySide
+from homeroom.privacy.gate import Gate
+from homeroom.runs import manifest as manifests
+from homeroom.runs.run import Cell, Run, Shared
+from homeroom.storage import writing
+
+
+def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], observe: Observer) -> None:
+    """Fit every room again. The `doubtful` models are dropped first, so none outlives a room that has no rows left."""
+    note = "its model was dropped when rows were erased; `homeroom refresh` fits a new one once it has rows"
+    for room, task in doubtful:
+        run.save_cell(room, task, Cell(None, 0, (Note(room, task, note),)))
+    if run.manifest.protection == "none":
+        _learn_again(run, campus, observe)
+    if places_of(campus, run):
+        refresh(run, campus, observe=observe)
+    else:
+        run.manifest.write(run.folder)
+
+
+def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
+    """The files that training reads, by room and task."""
+    with suppress(HomeroomError):
+        parts = parts_by_task(find_files(campus)[0], list(run.manifest.campus.tasks))
+        return {(room, task): files for task, rooms in parts.items() for room, files in rooms.items()}
+    return {}
+
+
+def _learn_again(run: Run, campus: Path, observe: Observer) -> None:
+    """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
+    manifest, shared = run.manifest, Shared({}, ())
+    if places_of(campus, run):
+        loaded = load_campus(campus, settings_for(manifest.settings, campus, None), known=manifest.campus)
+        recipe, rows = Recipe(manifest.settings.training, None), gather_campus(loaded.tables, None)
+        tasks = [loaded.schema.tasks[name] for name in rows]
+        plan, schedule = recipe.plan(tasks, len(loaded.tables)), recipe.schedule(tasks)
+        start = begin(recipe, seeded(recipe, tasks), plan.rooms)
+        observe("Learning together", 0, 1)
+        with threadpool_limits(1, "blas"):
+            (progress,) = deque(drive(start, schedule, recipe, plan, SideBySide(rows, Gate(plan))), maxlen=1)
+        observe("Learning together", 1, 1)
+        shared = Shared(progress.models, progress.history)
+    run.save_shared(shared)
+    run.manifest = manifest.model_copy(update={"together": tuple(shared.models)})
+
+
+def exposed_parts(unfinished: Path) -> list[Path]:
+    """What an unfinished run holds of rows. A private checkpoint holds only releases, which were paid for."""
+    if not unfinished.is_dir():
+        return []
+    private = manifests.read_manifest(unfinished).protection == "private"
+    kept = (manifests.FILE_NAME, "checkpoint.safetensors", "shared") if private else (manifests.FILE_NAME,)
+    return [part for part in sorted(unfinished.iterdir()) if part.name not in kept]
+
+
+def remove(path: Path) -> None:
+    with writing(path):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.resolve().unlink(missing_ok=True)
+            path.unlink(missing_ok=True)  # if it was a link
