@@ -10,8 +10,10 @@ import polars as pl
 import pytest
 
 import homeroom
+from homeroom.campus.settings import AlertSettings
 from homeroom.live import review
 from homeroom.live.broker import Message
+from homeroom.live.budget import opening_score
 
 HOUR = 3600
 
@@ -202,3 +204,15 @@ def test_refresh_learns_a_true_episode_as_an_incident_and_a_false_one_as_normal(
     assert alerts[True] > 0.9 and alerts[False] < 0.5
     assert run.manifest.campus.tasks["iot"].label is None
     assert [path.read_bytes() for path in school.run.glob("*/model.safetensors")] == shared
+
+
+def test_a_slight_alert_opens_no_episode_where_the_history_is_too_short_for_the_budget(school):
+    rows = school.air(14, 1, seed=1).with_columns(
+        pl.col("temperature") + pl.Series(np.r_[[0] * 32, [0, 0, 0, 1] * 16] * np.linspace(0, 5, 96))
+    )
+    school.configure(after="[live]\nepisodes_per_day = 1e-9\n")
+    replay(school, school.watched(), rows, size=48)
+    normal = homeroom.Run(school.run).cell("room-01", "iot").model.normal
+    alerts = pl.read_ndjson(school.scores, infer_schema_length=None).filter(alert=1)
+    strong = alerts.filter(pl.col("score") > opening_score(normal, AlertSettings(episodes_per_day=1e-9)))
+    assert alerts["time"][0][:16] < strong["time"][0][:16] == school.events()[0]["start"][:16]

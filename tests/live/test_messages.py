@@ -144,6 +144,11 @@ def test_bad_topics_are_refused(topics):
         parse_settings({"live": {"topics": topics}}, "homeroom.toml")
 
 
+def test_a_misspelt_task_cannot_leave_silence_unwatched():
+    with pytest.raises(HomeroomError, match="'iott'"):
+        parse_settings({"live": {"topics": {"a": {"task": "iot"}}, "silent_minutes": {"iott": 5}}}, "homeroom.toml")
+
+
 def test_a_run_keeps_no_topics(school):
     assert "zigbee" not in (school.run / "run.json").read_text()
 

@@ -180,6 +180,12 @@ class LiveSettings(Section):
     episodes_per_day: Annotated[float, Field(gt=0, le=24)] = 0.1  # for a whole room
     silent_minutes: dict[str, Annotated[float, Field(ge=0, le=40_320)]] = {}  # by task
 
+    @model_validator(mode="after")
+    def _known_tasks(self) -> Self:
+        if unknown := self.silent_minutes.keys() - {topic.task for topic in self.topics.values()}:
+            raise ValueError(f"`silent_minutes` names {min(unknown)!r}, which is the task of no topic; correct it")
+        return self
+
 
 class Settings(Section):
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"

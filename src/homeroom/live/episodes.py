@@ -30,6 +30,7 @@ class Alert(NamedTuple):
     series: str
     reason: str
     row: str  # its key, for marks
+    opens: bool  # whether it is enough to start an episode, or only to prolong one
 
 
 class Episode(BaseModel):
@@ -81,6 +82,8 @@ class Episodes:
             if place in self._open and alert.time - self._open[place].last >= GAP:
                 self._end(place, self._open[place].last)
             if place not in self._open:
+                if not alert.opens:
+                    continue
                 reason = _CATEGORY.sub(" has a value that is new to this room", alert.reason)
                 self._start(place, task, alert.kind, alert.time, reason, [source], now)
             found = self._open[place]

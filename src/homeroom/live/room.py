@@ -18,6 +18,7 @@ from homeroom.campus.settings import FILE_NAME, AlertSettings, Settings
 from homeroom.campus.table import TIME, Table
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Message
+from homeroom.live.budget import opening_score
 from homeroom.live.columns import Columns
 from homeroom.live.episodes import Alert, Episodes, Kind
 from homeroom.live.feed import Arrival, Batch, Feed, Withheld
@@ -140,6 +141,7 @@ class Room:
         normals = {name: one.model.normal for name, one in scorers.items() if one.model and one.model.normal}
         share = settings.live.episodes_per_day / max(len(normals), 1)
         self.alerts = AlertSettings(budget=settings.alerts.budget, episodes_per_day=share)
+        self._opening = {name: opening_score(normal, self.alerts) for name, normal in normals.items()}
         self._metrics.models.inc(run is not None)
         for name, scorer in scorers.items():
             if not scorer.model:
@@ -149,14 +151,12 @@ class Room:
             elif not normals[name].days:
                 _log.warning("%s: scoring, but it was trained without times, so no budget of episodes holds.", name)
             else:
-                # No threshold lies above the highest normal score, which is passed about once in as many days.
-                rate, days = max(share, 1 / normals[name].days), normals[name].days
-                _log.info("%s: scoring. From %.3g days of history, expect %.2g false episodes a day.", name, days, rate)
+                _log.info("%s: scoring, from %.3g days of history.", name, normals[name].days)
 
     def _judge(self, task: str, batch: Batch, now: float) -> None:
         try:
             table, scored, broken = self._scorers[task].judge(batch, self.alerts)
-        except HomeroomError:  # the rows are recorded all the same; the error's text may quote one
+        except Exception:  # or the message would come back and stop every restart; the error's text may quote a row
             self._metrics.failures.labels(task).inc(len(batch))
             if task not in self._failing:
                 _log.warning("%s: some readings cannot be scored. `homeroom score` on the campus will say why.", task)
@@ -170,10 +170,11 @@ class Room:
                     scored.select(pl.lit(task).alias("task"), pl.all().exclude("task")).write_ndjson().encode(),
                 )
         if broken is not None:
-            self.episodes.add(task, _alerts("limit", table, broken, now), now)
+            self.episodes.add(task, _alerts("limit", table, broken, broken.is_not_null(), now), now)
         if scored is not None and "alert" in scored.columns:
             unusual = scored["alert"] == 1 if broken is None else (scored["alert"] == 1) & broken.is_null()
-            self.episodes.add(task, _alerts("unusual", table, scored["reason"].set(~unusual, None), now), now)
+            reasons, opens = scored["reason"].set(~unusual, None), scored["score"] > self._opening[task]
+            self.episodes.add(task, _alerts("unusual", table, reasons, opens, now), now)
 
     def _announce(self) -> None:
         for episode in self.episodes.save():
@@ -193,10 +194,11 @@ def _version(path: Path) -> tuple[int, int, int] | None:
     return found.st_ino, found.st_mtime_ns, found.st_size
 
 
-def _alerts(kind: Kind, table: Table, reasons: pl.Series, now: float) -> list[Alert]:
+def _alerts(kind: Kind, table: Table, reasons: pl.Series, opens: pl.Series, now: float) -> list[Alert]:
     """An alert for each row that has a reason."""
     if reasons.null_count() == len(reasons):
         return []
-    table = table.take(reasons.is_not_null().arg_true().to_numpy())
+    rows = reasons.is_not_null().arg_true().to_numpy()
+    table = table.take(rows)
     times, series = table.frame.select((pl.col(TIME).dt.epoch("us") / 1e6).fill_null(now), SERIES)
-    return [Alert(kind, *row) for row in zip(times, series, reasons.drop_nulls(), row_keys(table), strict=True)]
+    return [Alert(kind, *row) for row in zip(times, series, reasons[rows], row_keys(table), opens[rows], strict=True)]
