@@ -66,7 +66,9 @@ def demo(
     """Simulate a campus, train it privately, and write its report."""
     trainer = None
     if deployed:
-        from homeroom.deploy.demo import train_deployed as trainer
+        from homeroom.deploy.demo import train_deployed
+
+        trainer = train_deployed
 
     with display.progress_bars() as observe:
         rooms = rooms if rooms is not None else 3 if deployed else 12

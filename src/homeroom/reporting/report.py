@@ -77,7 +77,9 @@ def period_of(tables: Sequence[Table]) -> tuple[datetime, datetime] | None:
 
 def _alerts(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
     """Episodes, gravest first; the kinds of them that need attention; and when they all happened."""
-    episodes = sorted((one for finding in findings for one in finding.episodes), key=lambda one: one.gravity)[::-1]
+    episodes = sorted(
+        (one for finding in findings for one in finding.episodes), key=lambda one: one.gravity, reverse=True
+    )
     marked = {(finding.room, finding.task.name) for finding in findings if finding.needs_attention}
     problems = alike(one for one in episodes if (one.room, one.task) in marked)
     problems = problems[: max(_PROBLEMS, sum(problem[0].over_limit for problem in problems))]
