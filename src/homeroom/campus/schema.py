@@ -42,7 +42,7 @@ class Task(Section):
     ids: tuple[str, ...] = ()  # other identifying columns: carried to scored files, never features
     # No part of the schema, and never written with it. A run that is opened adds the digests that its rooms keep, so
     # that whatever reads rows for one of its tasks leaves those people out.
-    without_consent: frozenset[str] = Field(frozenset(), exclude=True, repr=False)
+    without_consent: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
 
     @property
     def feature_names(self) -> list[str]:
