@@ -1,0 +1,156 @@
+"""The edge decides, whatever it is asked."""
+
+import secrets
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from deploy.district import ROOMS, MemoryLink, Noise, deployed, kit_of
+
+from homeroom.campus.settings import PrivacySettings, TrainingSettings
+from homeroom.deploy.edge import Edge
+from homeroom.deploy.holdings import Holdings
+from homeroom.deploy.kit import COORDINATOR
+from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
+from homeroom.errors import HomeroomError
+from homeroom.federation.driver import begin, seeded
+from homeroom.models import mixtures
+from homeroom.privacy import masks
+from homeroom.runs import archive
+
+pytestmark = deployed
+TERMS = Terms("a" * 32, ROOMS, TrainingSettings(rounds=2), PrivacySettings())
+RECIPE = deployable(TERMS.training, TERMS.privacy)
+
+
+@pytest.fixture
+def request_(kits):
+    charter = kit_of(kits, COORDINATOR).card.charter
+    public = begin(RECIPE, seeded(RECIPE, charter.tasks.values()), 3).public
+    return Request(TERMS, "b" * 32, charter.rooms, "bins", public)
+
+
+def edge_of(kits, data, room=ROOMS[0], **options):
+    return Edge(kit_of(kits, room), data, ledger=kits / room / "ledger.jsonl", **options)
+
+
+def ask(edge, request):
+    body = archive.to_bytes(request)
+    return edge.answer(archive.from_bytes(body, Request), body)
+
+
+def fresh(request, **changes):
+    return replace(request, nonce=secrets.token_hex(16), **changes)
+
+
+def test_unsafe_plans_and_rosters_are_refused_and_cost_nothing(kits, campus, request_):
+    edge, roster = edge_of(kits, campus), request_.roster
+    stranger = masks.Keyring(bytes(32)).public
+    for code, changes in (
+        ("unprotected", {"terms": replace(TERMS, privacy=None)}),
+        ("unprotected", {"terms": replace(TERMS, privacy=PrivacySettings(colluding=0))}),
+        ("cap", {"terms": replace(TERMS, privacy=PrivacySettings(epsilon=11, yearly_cap=1000))}),
+        ("unsupported", {"terms": replace(TERMS, training=TrainingSettings(local_steps=2))}),
+        ("unsupported", {"terms": replace(TERMS, training=TrainingSettings(method="pooled"))}),
+        ("roster", {"roster": {"east": roster["east"]}}),
+        ("roster", {"roster": {room: roster[room] for room in ROOMS[1:]}}),
+        ("keys", {"roster": roster | {"north": stranger}}),
+        ("keys", {"roster": roster | {"twin": roster["north"]}}),
+        ("keys", {"roster": roster | {"gone": kit_of(kits, "gone").keyring.public}}),
+        ("state", {"release": "rows"}),
+    ):
+        assert ask(edge, replace(request_, **changes)) == (code, None)
+    assert not edge.ledger.path.exists()
+
+
+def test_the_rooms_own_cap_outranks_the_kits(kits, campus, request_, tmp_path):
+    data = shutil.copytree(campus / "east", tmp_path / "data")
+    (data / "homeroom.toml").write_text("[privacy]\nyearly_cap = 3\n")
+    edge = Edge(kit_of(kits, "east"), data)
+    assert ask(edge, request_) == ("cap", None)
+    assert ask(edge, replace(request_, terms=replace(TERMS, privacy=PrivacySettings(epsilon=2))))[0] is None
+    assert (data / "homeroom-ledger.jsonl").exists()
+
+
+def test_a_nonce_is_answered_once_also_across_a_restart(kits, campus, request_):
+    assert ask(edge_of(kits, campus), request_)[0] is None
+    assert ask(edge_of(kits, campus), request_) == ("repeated", None)
+
+
+def test_asking_again_and_again_stops_at_the_runs_budget(kits, campus, request_):
+    edge = edge_of(kits, campus)
+    codes = [ask(edge, fresh(request_))[0] for _ in range(25)]
+    assert (codes[0], codes[-1]) == (None, "spent")
+    assert len(edge.ledger.entries) == codes.count(None)
+    assert 0.9 * 0.925**2 < edge.ledger.spent_by(TERMS.run) <= 0.9252**2
+
+
+def test_a_state_that_could_break_the_bound_is_refused(kits, campus, request_):
+    edge, public = edge_of(kits, campus), request_.public
+    air = public.models["air"]
+    grown = mixtures.grown(whole := mixtures.standard(air.regimes[0].shape[1]), air.regimes[0])
+    models = [
+        replace(air, mixtures=(grown, grown)),
+        replace(air, regimes=(air.regimes[0] * np.nan,)),
+        replace(air, whole=replace(whole, covariances=whole.covariances * 1e-300)),
+        replace(air, layers=air.layers._replace(trunk=air.layers.trunk * np.float32(1e30))),
+        replace(air, layers=air.layers._replace(heads=air.layers.heads[:, :2])),
+        replace(air, layers=air.layers._replace(skip="text")),
+        replace(air, bins=replace(air.bins, edges=tuple(edges[::-1] for edges in air.bins.edges))),
+        replace(air, bins=replace(air.bins, count=-5.0)),
+        replace(air, task=air.task.model_copy(update={"label": "a"})),
+    ]
+    states = [replace(public, models=public.models | {"air": model}) for model in models]
+    states += [replace(public, tasks=replace(public.tasks, ratios=np.array([-9.0, 1]))), replace(public, rooms={})]
+    for state in states:
+        assert ask(edge, fresh(request_, public=state)) == ("state", None)
+    assert not edge.ledger.entries
+    assert (
+        ask(
+            edge,
+            fresh(request_, public=replace(public, models=public.models | {"air": replace(air, mixtures=(grown,))})),
+        )[0]
+        is None
+    )
+
+
+@pytest.mark.parametrize(("rooms", "share"), [(ROOMS, 1 / 2), (ROOMS[1:], 1)])
+def test_each_room_adds_its_share_of_noise_to_every_number(kits, campus, request_, rooms, share):
+    """Three rooms less one that may collude leave a half to each. Two cannot share. The last room lacks a task."""
+    totals = []
+    for scale in (0, 1):
+        request = fresh(request_, roster={room: request_.roster[room] for room in rooms})
+        noises = {room: Noise(lambda _, on=scale * (room == ROOMS[-1]): on) for room in rooms}
+        words = [ask(edge_of(kits, campus, room, generator=noises[room]), request)[1] for room in rooms]
+        totals.append(np.sum(words, axis=0).view(np.int64) * masks.STEP)
+    cost = edge_of(kits, campus, ROOMS[-1]).ledger.entries[0].cost
+    sizes = (2 * 140 + 1, 140 + 3)  # each column's buckets, and the classes
+    drawn = np.concatenate([Noise().standard_normal(size) for size in sizes])
+    np.testing.assert_allclose(totals[1] - totals[0], drawn * np.sqrt(share / cost), atol=1e-6)
+
+
+def test_only_people_whom_the_roster_places_here_feed_releases(kits, campus, tmp_path):
+    data = shutil.copytree(campus / "north", tmp_path / "data")
+    assert len(Holdings(kit_of(kits, "north"), data).rows(0)["tablet"]) == 0
+    (data / "roster.csv").write_text("person,room\nplain-north-0,north\nplain-north-1,east\n")
+    holdings = Holdings(kit_of(kits, "north"), data)
+    assert {task: len(rows) for task, rows in holdings.rows(0).items()} == {"air": 250, "tablet": 1}
+    assert "298 people are not in roster.csv" in holdings.warning
+
+
+def test_a_folder_without_the_rooms_files_is_an_error(kits, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "other.csv").write_text("a\n1\n")
+    with pytest.raises(HomeroomError, match="no file for any of the tasks air, tablet"):
+        edge_of(kits, tmp_path / "data")
+
+
+def test_one_room_cannot_speak_for_another(kits):
+    links = {}
+    centre, east = MemoryLink(COORDINATOR, links), MemoryLink("east", links)
+    post, hello = Post(kit_of(kits, COORDINATOR), centre), archive.to_bytes(Reply("c" * 32, 0, 10))
+    Post(kit_of(kits, "north"), east).send(COORDINATOR, hello)
+    assert post.receive(Reply, 1) is None
+    Post(kit_of(kits, "east"), east).send(COORDINATOR, hello)
+    assert post.receive(Reply, 1)[0] == "east"
