@@ -13,9 +13,10 @@ from homeroom.campus.table import Note, Table
 from homeroom.federation import local
 from homeroom.federation.recipe import Recipe
 from homeroom.runs.run import Cell, Run
-from homeroom.scoring import context, room_model
+from homeroom.scoring import room_model
 from homeroom.scoring.expert import latest, normal_rows
 from homeroom.scoring.faults import faults
+from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import Sources, Unfit
 
 _ENOUGH_TO_RETRAIN = 1000  # rows with which a room can train the noise out of a shared denoiser
@@ -86,7 +87,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
             own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
         run.save_cell(room, task, Cell(model, len(table), tuple(own)))
         if model and model.experts.context:
-            run.save_history(room, context.remembered(run.history(room, table), table))
+            run.save_history(room, remembered(run.history(room, table), table))
 
     each(
         "Fitting each room",

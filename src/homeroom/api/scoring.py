@@ -15,7 +15,7 @@ from homeroom.campus.settings import AlertSettings, Settings
 from homeroom.campus.table import Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.runs.run import Run
-from homeroom.scoring import context
+from homeroom.scoring.history import remembered
 from homeroom.scoring.verdicts import verdicts
 from homeroom.storage import is_taken, writing
 
@@ -140,7 +140,7 @@ def _judge(run: Run, room: str, table: Table, settings: Settings) -> pl.DataFram
 def _remember(run: Run, room: str, table: Table) -> None:
     model = run.cell(room, table.task.name).model
     if model and model.experts.context:
-        run.save_history(room, context.remembered(run.history(room, table), table))
+        run.save_history(room, remembered(run.history(room, table), table))
 
 
 def _like(given: Any, frame: pl.DataFrame) -> Any:

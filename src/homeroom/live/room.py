@@ -29,7 +29,7 @@ from homeroom.live.scorer import Scorer
 from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
-from homeroom.scoring.context import SERIES
+from homeroom.scoring.series import SERIES
 
 _SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive

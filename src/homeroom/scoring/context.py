@@ -1,21 +1,19 @@
 """Time context: how a reading departs from the room's daily profile and from its device's recent level."""
 
 import datetime
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from homeroom.campus.table import DEVICE, PERSON, TIME, Table
+from homeroom.campus.table import TIME, Table
 from homeroom.models import mixtures
 from homeroom.models.mixtures import Mixture
-from homeroom.scoring import scale
+from homeroom.scoring import scale, series
 from homeroom.scoring.expert import Views, is_normal, normal_rows
+from homeroom.scoring.history import before
 from homeroom.scoring.scale import Scale
 
-SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
-_LEVEL, _RECENT, _JUMP, _SUSTAINED = 288, 24, 5, 4  # windows, in a device's own rows
-MEMORY = _LEVEL + _SUSTAINED  # earlier rows of a device that can bear on a score
 _SLOTS = 96  # in a day
 _RIDGE = 0.05
 _LEVELS = np.array([0.8, 0.95, 0.995])
@@ -42,31 +40,9 @@ class Context:
 
     def departures(self, table: Table, history: Table | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each view's (rows, columns) standardised departures, and how often each value has repeated."""
-        both = _before(history, table).followed_by(table) if history else table
+        both = before(history, table).followed_by(table) if history else table
         z = self.scale.standardise(both)
-        views, repeats = _departures(both, z, z - self.profile[_slots(both, self.holidays)], len(both) - len(table))
-        return {name: view[-len(table) :] for name, view in views.items()}, repeats[-len(table) :]
-
-
-def remembered(history: Table | None, table: Table) -> Table:
-    """The rows that later scores can depend on. Where both have a device's reading at one time, the new one stands."""
-    frame = table.frame
-    if history:
-        frame = pl.concat([history.frame.join(frame, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti"), frame])
-    return _last(replace(table, frame=frame))
-
-
-def _before(history: Table, table: Table) -> Table:
-    """The end of each device's history, up to its first row in `table`."""
-    firsts = table.frame.group_by(SERIES).agg(pl.col(TIME).min())
-    first = SERIES.replace_strict(firsts["series"], firsts[TIME], default=None)
-    return _last(replace(history, frame=history.frame.filter(pl.col(TIME) < first)))
-
-
-def _last(table: Table) -> Table:
-    frame = table.frame.drop_nulls(TIME).sort(TIME, maintain_order=True)
-    frame = frame.filter(pl.int_range(pl.len(), 0, -1).over(SERIES) <= MEMORY)
-    return Table(table.task, table.source, frame, pl.DataFrame())
+        return series.departures(both, z, z - self.profile[_slots(both, self.holidays)], len(both) - len(table))
 
 
 def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
@@ -74,7 +50,7 @@ def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
     measure = scale.fit(normal_rows(table))
     z, slots = measure.standardise(table), _slots(table, holidays)
     profile = _profile(z[normal], slots[normal])
-    departures, repeats = _departures(table, z, z - profile[slots])
+    departures, repeats = series.departures(table, z, z - profile[slots])
     tails = {name: _tails(departure[normal]) for name, departure in departures.items()}
     scores, columns = np.nan_to_num(normal_scores(departures["level"][normal], tails["level"])), z.shape[1]
     covariance = scores.T @ scores / (len(scores) + 1) + (_RIDGE + columns / len(scores)) * np.eye(columns)
@@ -118,51 +94,3 @@ def _profile(z: np.ndarray, slots: np.ndarray) -> np.ndarray:
         steps[found["cell"].to_numpy()] = found.drop("cell").to_numpy()
         profile[:-1] += steps[cells]
     return profile
-
-
-def _departures(
-    table: Table, z: np.ndarray, residuals: np.ndarray, past: int = 0
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The first `past` rows are history, whose own departures are not wanted and may be wrong."""
-    order = table.frame.select(pl.arg_sort_by(SERIES, TIME, maintain_order=True)).to_series().to_numpy()
-    # A row without a time has no place in its device's series, so it stands alone.
-    starts = SERIES.ne_missing(SERIES.shift()) | pl.col(TIME).is_null() | pl.col(TIME).shift().is_null()
-    series = table.frame[order].select(starts.cum_sum()).to_series().to_numpy()
-    age = (np.arange(len(order)) - np.searchsorted(series, series))[:, None]  # earlier rows of the same device
-    residuals, z = residuals[order], z[order]
-
-    wanted = np.flatnonzero(order >= past)
-    ahead = np.r_[wanted, 2 * len(order) + MEMORY][np.searchsorted(wanted, np.arange(len(order)))] - np.arange(
-        len(order)
-    )
-
-    def rolled(values: np.ndarray, window: pl.Expr, reach: int) -> np.ndarray:
-        # A live batch is mostly history, and only rows within `reach` of a wanted one bear on it.
-        near, found = ahead <= reach, np.full(values.shape, np.nan)
-        frame = pl.DataFrame(values[near], orient="row").fill_nan(None)
-        found[near] = frame.select(
-            window.over(pl.Series(series[near])) if age[-1] < len(age) - 1 else window
-        ).to_numpy()
-        return found
-
-    def level(window: int) -> np.ndarray:
-        known = np.minimum(age, window)
-        return (
-            np.nan_to_num(
-                rolled(residuals, pl.all().rolling_median(window, min_samples=1).shift(), window + _SUSTAINED)
-            )
-            * known
-            / (known + 3)
-        )
-
-    slow = residuals - level(_LEVEL)
-    sustained = rolled(slow, pl.all().rolling_sum(_SUSTAINED, min_samples=1), _SUSTAINED) / _SUSTAINED
-    sustained = sustained.clip(-np.abs(slow), np.abs(slow))  # so that it ends when the readings return to normal
-    recent = residuals - level(_RECENT)
-    jump = (residuals - level(_JUMP)).clip(-2 * np.abs(recent), 2 * np.abs(recent))
-    views = {"level": slow, "recent": recent, "jump": jump, "sustained": sustained}
-    changed = (z != np.roll(z, 1, axis=0)) | (age == 0)
-    places = np.arange(len(z))[:, None]
-    repeats = np.minimum(places - np.maximum.accumulate(places * changed), _LEVEL)
-    back = np.argsort(order)
-    return {name: view[back] for name, view in views.items()}, repeats[back]

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import Table
-from homeroom.scoring.context import SERIES, Context, normal_scores
+from homeroom.scoring.context import Context, normal_scores
 from homeroom.scoring.expert import Views
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.room_model import RoomModel
+from homeroom.scoring.series import SERIES
 
 _MOST_NAMED = 3
 _ALIKE = 8  # normal rows that an odd one is compared with
