@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint
 
 demo: $(VENV)/.product
-	$(BIN)/homeroom demo --out demo
+	$(BIN)/homeroom demo
 
 test: $(VENV)/.development
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
