@@ -139,6 +139,14 @@ def test_only_people_whom_the_roster_places_here_feed_releases(kits, campus, tmp
     assert "298 people are not in roster.csv" in holdings.warning
 
 
+@pytest.mark.parametrize("named", ["", "north"])
+def test_the_campuss_list_of_people_without_consent_counts_and_other_rooms_are_not_read(kits, campus, tmp_path, named):
+    data = shutil.copytree(campus, tmp_path / "data")
+    (data / "without-consent.csv").write_text("person\nplain-north-0\n")
+    (data / "east" / "air.csv").write_bytes(b"\0")
+    assert len(Holdings(kit_of(kits, "north"), data / named).rows(0)["tablet"]) == 299
+
+
 def test_a_folder_without_the_rooms_files_is_an_error(kits, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "other.csv").write_text("a\n1\n")

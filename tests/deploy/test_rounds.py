@@ -108,3 +108,9 @@ def test_a_room_that_missed_the_run_gets_the_model_for_nothing(kits, edges, link
     assert (own.manifest.id, own.places) == (run.manifest.id, [("教室3", "air")])
     assert own.cell("教室3", "air").model
     assert not late["教室3"].ledger.entries
+
+
+def test_a_run_that_the_rooms_refuse_stops_at_once_and_says_why(kits, edges, links):
+    with serving(edges, links), pytest.raises(HomeroomError, match="above the room's yearly cap"):
+        Coordinator(kit_of(kits, COORDINATOR), epsilon=20, deadline=3600).serve(links[COORDINATOR])
+    assert not any(edge.ledger.entries for edge in edges.values())

@@ -167,7 +167,7 @@ class Edge:
         start = {model.task.name: model for model in seeded(recipe, tasks.values())}
         if privacy is None or not inspection.are_sound(shared.models, start):
             raise Refusal("state")
-        holdings = self._holdings = self._holdings if terms == self._terms else self._read()
+        holdings = self._holdings = self._read()
         guarantee = Guarantee(
             epsilon=epsilon_of(self.ledger.spent_by(terms.run), privacy.delta),
             delta=privacy.delta,

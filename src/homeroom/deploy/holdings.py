@@ -1,5 +1,6 @@
 """What one edge holds: its room's files, and the rows among them that may feed releases."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from homeroom.federation.rows import Rows, gather, no_rows
 from homeroom.privacy.masks import MOST_UNITS
 from homeroom.privacy.units import share_out
 from homeroom.storage import writing
+
+_CAMPUS_FILES = re.compile(rf"{re.escape(ROSTER)}$|{re.escape(FILE_NAME)}$|(?i:without.consent)")
 
 
 def room_folder(data: Path, room: str) -> Path:
@@ -65,14 +68,15 @@ class Holdings:
 
 def _view(view: Path, data: Path, room: str) -> Path:
     """A campus of this room alone, made of links, so that no other room's folder is ever read."""
-    folder = room_folder(data, room)
+    folder = room_folder(data, room).absolute()
+    campus = folder.parent if folder.name == room else folder
     with writing(view):
         shutil.rmtree(view, ignore_errors=True)
         (view / room).mkdir(parents=True)
+        # The room's own roster and settings outrank the campus's. Lists of people without consent count in both places.
+        links = {view / entry.name: entry for entry in campus.iterdir() if _CAMPUS_FILES.match(entry.name)}
         for entry in folder.iterdir():
-            if entry.name not in (ROSTER, FILE_NAME):
-                (view / room / entry.name).symlink_to(entry.absolute())
-        for name in (ROSTER, FILE_NAME):
-            if found := [place / name for place in (folder, data) if (place / name).exists()]:
-                (view / name).symlink_to(found[0].absolute())
+            links[(view if entry.name in (ROSTER, FILE_NAME) else view / room) / entry.name] = entry
+        for link, entry in links.items():
+            link.symlink_to(entry)
     return view

@@ -79,7 +79,7 @@ def _mixture(mixture: Mixture, size: int, columns: int) -> bool:
 
 
 def _weights(weights: Weights, cells: int) -> bool:
-    return _array(weights.ratios, (cells,), 1e6) and bool(weights.ratios.min() > 1e-6)
+    return _array(weights.ratios, (cells,), 1e6) and bool(weights.ratios.min() >= 0 and weights.ratios.max() > 1e-6)
 
 
 def _like(arrays: tuple[np.ndarray, ...], models: tuple[np.ndarray, ...], most: float) -> bool:

@@ -32,6 +32,7 @@ class Rounds:
         self._empty = {name: no_rows(task) for name, task in charter.tasks.items()}
         self._accepted: dict[str, str] = {}  # the session in which each room did
         self._offers: dict[str, tuple[str, str, float]] = {}  # the last one's session and nonce, and when it may recur
+        self._refused: dict[str, str] = {}  # likewise
         self._failures: dict[str, int] = {}
         self._started = False
 
@@ -75,9 +76,8 @@ class Rounds:
         return words
 
     def _roster(self) -> dict[str, str]:
-        """The rooms that are ready. The first step waits for all, and later ones only for a quorum."""
+        """The rooms that are ready. The first step waits for all that have not refused, later ones for a quorum."""
         attendance, end = self._attendance, time.monotonic() + self._deadline
-        wanted = self._quorum if self._started else len(self._keys)
         timeout = 0.0
         while True:
             while attendance.listen(timeout) and time.monotonic() < end:
@@ -87,8 +87,9 @@ class Rounds:
             sessions = {room: session for room, session in attendance.sessions().items() if room in self._keys}
             self._offer(sessions)
             ready = {room: self._keys[room] for room in sorted(sessions) if self._accepted.get(room) == sessions[room]}
-            late, timeout = time.monotonic() > end, 0.2
-            if len(ready) >= max(self._quorum, 0 if late else wanted):
+            willing = len(self._keys) - sum(self._refused.get(room) == session for room, session in sessions.items())
+            late, timeout = time.monotonic() > end or willing < self._quorum, 0.2
+            if len(ready) >= max(self._quorum, 0 if late or self._started else willing):
                 self._started = True
                 return ready
             if late:
@@ -120,9 +121,11 @@ class Rounds:
         if room not in self._offers or reply.nonce != self._offers[room][1]:
             return
         if reply.refusal:
+            self._refused[room] = self._offers[room][0]
             self._attendance.notes[room] = REFUSALS[reply.refusal]
             self._say(f"{room} refused: {REFUSALS[reply.refusal]}.")
         else:
             self._accepted[room] = self._offers[room][0]
+            self._refused.pop(room, None)
             self._attendance.notes.pop(room, None)
             self._say(f"{room} has joined.")
