@@ -16,18 +16,19 @@ from homeroom.campus.sheet import Sheet, frame_sheet
 from homeroom.errors import HomeroomError
 
 KEY = "without-consent"  # among frames, where a room's name would be
+_SPELLINGS = "[Ww][Ii][Tt][Hh][Oo][Uu][Tt]?[Cc][Oo][Nn][Ss][Ee][Nn][Tt]*"
 
 
 def read_consent(source: str | Path | Mapping[str, Any], settings: Settings) -> People | None:
-    """Those who are listed, or None if the campus has no list."""
+    """Those who are listed, beside the rooms' folders or in one. None if the campus has no list."""
     if isinstance(source, Mapping):
         return _given(source[KEY], settings) if KEY in source else None
-    path = Path(source) / CONSENT
+    paths = [path for place in ("", "*/") for path in sorted(Path(source).glob(place + _SPELLINGS))]
     # A list under a slightly wrong name would be skipped, and everyone on it trained on.
-    for other in Path(source).glob("[Ww][Ii][Tt][Hh][Oo][Uu][Tt]?[Cc][Oo][Nn][Ss][Ee][Nn][Tt]*"):
-        if other.name != CONSENT:
-            raise HomeroomError(f"{other} is not read. Save the list as {CONSENT}, and remove this file.")
-    return _listed(read_sheet(path, settings)) if path.exists() or path.is_symlink() else None
+    if wrong := [path for path in paths if path.name != CONSENT]:
+        raise HomeroomError(f"{wrong[0]} is not read. Save the list as {CONSENT}, and remove this file.")
+    lists = [_listed(read_sheet(path, settings)).digests for path in paths]
+    return People(frozenset().union(*lists)) if paths else None
 
 
 def _given(ids: Any, settings: Settings) -> People:

@@ -1,6 +1,7 @@
 """A task's public schema, from its settings and the columns of all rooms' sheets."""
 
 import re
+from typing import Any, cast
 
 import polars as pl
 
@@ -75,7 +76,7 @@ def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) ->
         groups=given.groups or (),
         label_range=told.get(key(roles.get("label", "")), ColumnSettings()).range,
         ids=tuple(ids),
-        **roles,
+        **cast(dict[str, Any], roles),
     )
     return task, notes
 

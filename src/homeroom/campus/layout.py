@@ -30,7 +30,7 @@ def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Not
                 notes.append(Note(None, None, f"skipped {room.name}, which is not a room's folder"))
                 continue
             for entry in _entries(room):
-                if files := _tables(entry, 0, skipped):
+                if entry.name != CONSENT and (files := _tables(entry, 0, skipped)):
                     task = entry.name if entry.is_dir() else SUFFIX.sub("", entry.name)
                     rooms.setdefault(room.name, {}).setdefault(task, []).extend(files)
             if room.name in rooms:

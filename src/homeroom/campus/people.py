@@ -64,9 +64,9 @@ class People:
         theirs = pl.repeat(named, len(sheet), eager=True)
         for column in id_columns(sheet, declared):
             theirs |= translate(column, self.lend_name_to, pl.Boolean).fill_null(False)
-        if (column := person_column(sheet, declared)) is None:
+        if (ids := person_column(sheet, declared)) is None:
             return theirs
-        return translate(translate(column, person_id), self.include, pl.Boolean).fill_null(theirs)
+        return translate(translate(ids, person_id), self.include, pl.Boolean).fill_null(theirs)
 
 
 def declared_column(sheet: Sheet, declared: TaskSettings, name: str | None) -> pl.Series | None:

@@ -21,6 +21,9 @@ from homeroom.models.task_model import TaskModel, has_mixtures
 from homeroom.privacy.gate import Clipper
 
 TRUNK = "trunk"  # the one sum that all tasks add to
+# Gradients are summed in 32 bits, where one more row changes how all the others are rounded. Over 8,000 equal rows that
+# moved a sum by a further 0.00015.
+_ROUNDING = 1.002
 
 Contribute = Callable[[Public, str, Rows, Clipper], Sums]
 
@@ -125,6 +128,7 @@ def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -
     assert model.layers is not None
     batch, groups = _batch(public, task, rows)
     weigh = clip(rows.shares).scaled(weights[rows.rooms, groups] / weights.max())
+    weigh = weigh._replace(bound=weigh.bound / _ROUNDING)
     sums = gradient.summed(model.shape, model.layers, model.encoding.knots, batch, weigh)._asdict()
     # A task's own layers are rescaled by the coordinator, after the noise. Only the trunk needs α beforehand.
     return sums | {TRUNK: sums[TRUNK] * (scales[task] / max(scales.values()))}

@@ -20,6 +20,7 @@ from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.cells import identifier, person_id, translate
 from homeroom.campus.export import write_table
 from homeroom.campus.files import SUFFIX
+from homeroom.campus.layout import CONSENT
 from homeroom.campus.people import is_distinctive
 from homeroom.errors import HomeroomError
 from homeroom.rights import survey
@@ -59,7 +60,7 @@ class Erasure:
     changes: list[Change] = field(default_factory=list)
     leftovers: list[Path] = field(default_factory=list)  # of interrupted runs and writes
     episodes: dict[Path, bytes] = field(default_factory=dict)
-    doubtful: list[tuple[str, str]] = field(default_factory=list)  # models that may hold the rows, yet have no file
+    doubtful: list[tuple[str, str]] = field(default_factory=list)  # the models that may hold the rows
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -128,20 +129,16 @@ def plan(run: str | Path, campus: str | Path, *, person: str | None = None, olde
     places, devices = places_of(campus, opened), {True: {request.person or ""} - {""}, False: set[str]()}
     with unwatched(campus):
         for path, cuts in _cuts(erasure, {path for files in places.values() for path in files}, devices):
-            erasure.changes.append(_change(path, cuts, is_list=path.parent == campus))
+            erasure.changes.append(_change(path, cuts, is_list=path.parent == campus or path.name == CONSENT))
         traces = Traces.of(devices[True], devices[False], request.before)
         for folder in sorted(campus.glob(f"*/{FOLDER}")):
             erasure.episodes |= traces.cleared(folder)
     gone = {change.path for change in erasure.changes if change.content is None}
-    cut = {change.path for change in erasure.changes}
     for room, name in opened.places if run.exists() else ():
         task, files = opened.manifest.campus.tasks[name], set(places.get((room, name), ()))
-        may_hold = (task.time and request.before) or (request.person and (task.person or task.device))
-        # Its other rows may all lack consent, in which case nothing would replace the model.
-        if files & cut or (may_hold and not files):
+        if files & gone or (task.time if request.before else task.person or task.device):
             erasure.doubtful.append((room, name))
-        if (room, name) in erasure.doubtful and not files - gone:
-            erasure.notes.append(f"{room} will have no rows for {name}, so its model is dropped")
+            erasure.notes += [f"{room} will have no rows for {name}, so its model is dropped"] * (files <= gone)
     if request.person and not is_distinctive(request.person):
         erasure.notes.append("so short an id is looked for only in columns of people, not inside device ids or text")
     return erasure

@@ -1,7 +1,6 @@
 """Ridding a run of rows that have left its campus."""
 
 import shutil
-from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from homeroom.api.options import settings_for
 from homeroom.api.rooms import refresh
 from homeroom.api.stages import Observer
 from homeroom.campus.layout import find_files
-from homeroom.campus.loading import load_campus, parts_by_task
+from homeroom.campus.loading import Campus, load_campus, parts_by_task
+from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive, seeded
@@ -25,13 +25,17 @@ from homeroom.storage import writing
 
 
 def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], observe: Observer) -> None:
-    """Fit every room again. The `doubtful` models are dropped first, so none outlives a room that has no rows left."""
+    """Fit every room again. A `doubtful` model that no rows are left to replace is dropped."""
+    settings = settings_for(run.manifest.settings, campus, None)
+    loaded = load_campus(campus, settings, known=run.manifest.campus) if places_of(campus, run) else None
     note = "its model was dropped when rows were erased; `homeroom refresh` fits a new one once it has rows"
     for room, task in doubtful:
-        run.save_cell(room, task, Cell(None, 0, (Note(room, task, note),)))
+        if loaded is None or task not in loaded.tables.get(room, {}):
+            run.save_cell(room, task, Cell(None, 0, (Note(room, task, note),)))
     if run.manifest.protection == "none":
-        _learn_again(run, campus, observe)
-    if places_of(campus, run):
+        run.save_shared(_learnt_again(run.manifest.settings.training, loaded, observe) if loaded else Shared({}, ()))
+        run.manifest = run.manifest.model_copy(update={"together": tuple(run.shared.models)})
+    if loaded:
         refresh(run, campus, observe=observe)
     else:
         run.manifest.write(run.folder)
@@ -45,22 +49,16 @@ def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
     return {}
 
 
-def _learn_again(run: Run, campus: Path, observe: Observer) -> None:
+def _learnt_again(training: TrainingSettings, campus: Campus, observe: Observer) -> Shared:
     """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
-    manifest, shared = run.manifest, Shared({}, ())
-    if places_of(campus, run):
-        loaded = load_campus(campus, settings_for(manifest.settings, campus, None), known=manifest.campus)
-        recipe, rows = Recipe(manifest.settings.training, None), gather_campus(loaded.tables, None)
-        tasks = [loaded.schema.tasks[name] for name in rows]
-        plan, schedule = recipe.plan(tasks, len(loaded.tables)), recipe.schedule(tasks)
-        start = begin(recipe, seeded(recipe, tasks), plan.rooms)
-        observe("Learning together", 0, 1)
-        with threadpool_limits(1, "blas"):
-            (progress,) = deque(drive(start, schedule, recipe, plan, SideBySide(rows, Gate(plan))), maxlen=1)
-        observe("Learning together", 1, 1)
-        shared = Shared(progress.models, progress.history)
-    run.save_shared(shared)
-    run.manifest = manifest.model_copy(update={"together": tuple(shared.models)})
+    recipe, rows = Recipe(training, None), gather_campus(campus.tables, None)
+    tasks = [campus.schema.tasks[name] for name in rows]
+    plan, schedule = recipe.plan(tasks, len(campus.tables)), recipe.schedule(tasks)
+    start = begin(recipe, seeded(recipe, tasks), plan.rooms)
+    with threadpool_limits(1, "blas"):
+        for progress in drive(start, schedule, recipe, plan, SideBySide(rows, Gate(plan))):
+            observe("Learning together", progress.done, len(schedule))
+    return Shared(progress.models, progress.history)
 
 
 def exposed_parts(unfinished: Path) -> list[Path]:

@@ -130,10 +130,7 @@ def _workbook(path: Path, cuts: list[Cut]) -> bytes:
         parts = {name: archive.read(name) for name in archive.namelist()}
     pages = _pages(parts)
     for cut in cuts:
-        going, xml = set(cut.numbers), parts[pages[cut.page]]
-        if not going <= {int(row[1]) for row in _ROW.finditer(xml)}:
-            raise _unsure(path)
-        parts[pages[cut.page]] = _ROW.sub(lambda row, going=going: b"" if int(row[1]) in going else row[0], xml)
+        parts[pages[cut.page]] = _without_rows(parts[pages[cut.page]], set(cut.numbers), path)
     # Text is kept once, in a list that outlives its cells.
     used = {int(index) for part in pages.values() for index in _SHARED_USE.findall(parts[part])}
     renames = {f">{escape(old)}<": f">{escape(new)}<" for cut in cuts for old, new in cut.renames.items()}
@@ -151,6 +148,12 @@ def _workbook(path: Path, cuts: list[Cut]) -> bytes:
             if not name.endswith("calcChain.xml"):
                 archive.writestr(name, xml)
     return content.getvalue()
+
+
+def _without_rows(page: bytes, going: set[int], path: Path) -> bytes:
+    if not going <= {int(row[1]) for row in _ROW.finditer(page)}:
+        raise _unsure(path)
+    return _ROW.sub(lambda row: b"" if int(row[1]) in going else row[0], page)
 
 
 def _only(used: set[int], strings: bytes) -> bytes:

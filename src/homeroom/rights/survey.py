@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from homeroom.campus.cells import translate
 from homeroom.campus.files import SUFFIX, read_bytes, read_pages, read_sheet
 from homeroom.campus.layout import CONSENT, is_foreign
 from homeroom.campus.limits import check_size
@@ -110,9 +111,10 @@ def cut(page: Page, request: Request, kin: list[pl.Series]) -> Cut:
     if request.before and (when := page.when):
         rows |= (read_times(sheet, when, [], kin).dt.epoch("us") < request.before.timestamp() * 1e6).fill_null(False)
     renames = {}
+    # Another person's id may well contain this one, and their devices' ids with it.
+    others = ~rows if person is None else ~rows & ~translate(person, people.lend_name_to, pl.Boolean).fill_null(False)
     for column in id_columns(sheet, page.roles) if people else ():
-        # Another person's id may well contain this one.
-        for cell in column.filter(~rows).drop_nulls().unique() if column is not person else ():
+        for cell in column.filter(others).drop_nulls().unique():
             if people.lend_name_to(cell):
                 renames[cell] = cell.replace(next(people.mentions(cell)), ERASED)
     return Cut(sheet, rows, renames, page.name)

@@ -22,7 +22,8 @@ def odd_rows(like: Table, count: int, rng: np.random.Generator) -> Table:
     columns = {name: like.frame[name].gather(rng.integers(len(like), size=count)) for name in like.frame.columns}
     for number in like.task.numbers:
         if len(values := like.frame[number.name].drop_nulls()) and number.type == "number":
-            columns[number.name] = pl.Series(rng.uniform(*np.quantile(values.to_numpy(), [0.02, 0.98]), count))
+            low, high = np.quantile(values.to_numpy(), [0.02, 0.98])
+            columns[number.name] = pl.Series(rng.uniform(low, high, count))
     if like.task.classes:
         columns[LABEL] = pl.Series(rng.integers(len(like.task.classes), size=count), dtype=pl.Float64)
     columns[PERSON] = pl.Series([f"{_CANARY} {like.task.name} {row}" for row in range(count)])

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
+from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import Given
@@ -19,10 +20,9 @@ from homeroom.experiments.audit.canaries import with_worst_unit
 from homeroom.experiments.audit.membership import Attack
 from homeroom.experiments.audit.reconstruction import Reconstruction, reconstruct
 from homeroom.experiments.audit.trial import Tables, Trial
+from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.gate import Gate
 from homeroom.privacy.noise import Generator
-
-ROUNDING = 1.002  # gradients are summed in 32 bits, and another row changes how all the others are rounded
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,24 @@ class Findings:
     public: dict[str, list[str]]  # for each task, what the schema shows that no setting declared
 
     @property
+    def greatest_auc(self) -> float:
+        """That any attack on one unit can have under the stated guarantee."""
+        return float(ndtr(np.sqrt(cost_of(self.epsilon, self.delta) / 2)))
+
+    @property
     def failures(self) -> list[str]:
         found = [f"The attack proves ε ≥ {self.bound.epsilon:.2f}, above the stated {self.epsilon:g}."]
         found *= self.bound.epsilon > self.epsilon
         for one in self.bound.releases:
             if one.side_door:
                 found.append(f"One unit changed the outcome of `{one.release}` other than through a noisy sum.")
-            if one.shift > ROUNDING:
-                found.append(f"One unit moved `{one.release}` by {one.shift:.3g}, where the noise allows for 1.")
-        return found
+            if one.shift > 1:
+                found.append(f"One unit moved `{one.release}` by {one.shift:.5g}, where the noise allows for 1.")
+        return found + [
+            f"The model of {one.task} shows which {one.target} it was trained on more than ε allows."
+            for one in self.membership
+            if one.private and one.private.auc.low > self.greatest_auc
+        ]
 
 
 def audit(

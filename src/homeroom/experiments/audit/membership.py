@@ -117,7 +117,7 @@ def _unexplained(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 def _losses(model: TaskModel, table: Table) -> dict[str, np.ndarray]:
     features, found = features_of(table), {}
     if model.mixtures:
-        found["mixtures"] = sum(mixtures.surprise(mixture, model.points(features))[0] for mixture in model.mixtures)
+        found["mixtures"] = np.sum([mixtures.surprise(one, model.points(features))[0] for one in model.mixtures], 0)
     for blur in range(_BLURS) if model.layers else ():
         assert model.layers is not None
         batch = model.batch(features, (features.keys() + blur / (_BLURS + 0.618)) % 1)

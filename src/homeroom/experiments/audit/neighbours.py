@@ -65,7 +65,7 @@ def compare(trial: Trial, first: Record, neighbour: Tables) -> Comparison:
         if progress is None or state != _digest(progress):
             side_door = tap.passages[-1].release if tap.passages else "bins"
             break
-    shifts = []
+    shifts: list[Shift] = []
     for one, other in zip(first.passages, tap.passages, strict=False):
         if shapes(one.clean) != shapes(other.clean):
             return Comparison(shifts, one.release)

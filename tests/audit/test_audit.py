@@ -1,0 +1,133 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score, roc_curve
+from typer.testing import CliRunner
+
+from homeroom.campus.loading import load_campus
+from homeroom.cli import app
+from homeroom.experiments.audit import findings, membership, neighbours, trial
+from homeroom.federation import driver
+from homeroom.federation.recipe import Recipe
+from homeroom.models.bins import LEVELS
+from homeroom.privacy.accounting import epsilon_of
+from homeroom.privacy.gate import Clip, Gate
+from homeroom.privacy.units import share_out
+
+
+@pytest.fixture(scope="module")
+def bound(frames, settings):
+    tables = load_campus(frames(), settings).tables
+    recipe = Recipe(settings.training, settings.privacy)
+    return lambda: findings.bound_epsilon(
+        trial.Trial(recipe, generator=np.random.default_rng(0)), tables, np.random.default_rng(0)
+    )[0]
+
+
+def test_the_bound_stays_under_the_stated_epsilon_and_covers_every_release(bound):
+    found = bound()
+    assert 0.5 < found.epsilon < 4 < found.without_noise
+    assert {one.release for one in found.releases} >= {"bins", "whole", "mixtures", "gradient", "room-losses"}
+    assert all(0.5 < one.shift <= 1 and not one.side_door for one in found.releases)
+
+
+def test_rounding_over_thousands_of_equal_rows_stays_within_the_bound(settings):
+    rows = pl.DataFrame({"pupil": range(2700), "sex": "F", "c": 20.0, "d": 30.0, "course": "art", "label": "a"})
+    campus = {room: {"marks": rows.with_columns(pupil=pl.format(room + "{}", "pupil"))} for room in "abc"}
+    tables = load_campus(campus, settings.model_copy(update={"tasks": {"marks": settings.tasks["marks"]}})).tables
+    private = trial.Trial(Recipe(settings.training, settings.privacy), generator=np.random.default_rng(0))
+    found, _ = findings.bound_epsilon(private, tables, np.random.default_rng(0))
+    assert 0.9 < next(one.shift for one in found.releases if one.release == "gradient") <= 1
+
+
+def a_tenth_of_the_noise(patch):
+    noised = Gate._noised
+    patch.setattr(Gate, "_noised", lambda self, sums, deviation: noised(self, sums, deviation / 10))
+
+
+def no_clipping(patch):
+    patch.setattr(Clip, "__call__", lambda self, norms: self.shares + 0 * norms)
+    # Compiled steps keep the clipping that they were traced with, so none may be traced here.
+    patch.setattr(Recipe, "schedule", lambda *_: ["bins"] * 3 + ["regimes", "whole", "mixtures"])
+
+
+def a_person_clipped_row_by_row(patch):
+    def each_in_full(tables, roster):
+        shares = share_out(tables, roster)
+        return replace(shares, of={cell: np.ceil(share) for cell, share in shares.of.items()})
+
+    patch.setattr(trial, "share_out", each_in_full)
+
+
+def bins_from_exact_quantiles(patch):
+    release = driver._release
+
+    def exact(progress, step, plan, transport):
+        progress = release(progress, step, plan, transport)
+        for task, model in progress.public.models.items() if step == "bins" else ():
+            model.bins.quantiles[:] = np.nanquantile(transport._rows[task].features.numbers, LEVELS, axis=0).T
+        return progress
+
+    patch.setattr(driver, "_release", exact)
+
+
+@pytest.mark.parametrize(
+    "plant", [a_tenth_of_the_noise, no_clipping, a_person_clipped_row_by_row, bins_from_exact_quantiles]
+)
+def test_a_planted_flaw_raises_the_bound_above_the_stated_epsilon(bound, monkeypatch, plant):
+    plant(monkeypatch)
+    assert bound().epsilon > 4
+
+
+@pytest.mark.parametrize("mu", [0.0, 0.5, 0.925, 2.0])
+def test_the_bound_on_a_gaussian_mechanism_is_sound_and_not_idle(mu):
+    said = np.random.default_rng(1).normal([[0], [mu]], size=(2, neighbours.GAMES))
+    at_one_percent = np.log(norm.sf(norm.isf(0.01) - mu) / 0.01)
+    assert at_one_percent - 0.8 <= neighbours.lower_bound(said, 1e-5) <= epsilon_of(mu**2, 1e-5)
+
+
+def test_attack_figures_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    members, others = rng.standard_normal(400) + 1, rng.standard_normal(500)
+    found, truth, scores = membership.measure(members, others, rng), np.arange(900) < 400, np.r_[members, others]
+    false, true, _ = roc_curve(truth, scores, drop_intermediate=False)
+    assert found.auc.value == pytest.approx(roc_auc_score(truth, scores))
+    assert found.found.value == pytest.approx(true[false <= 0.01].max())
+    assert found.auc.low < norm.cdf(0.5**0.5) < found.auc.high
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("small"), np.random.default_rng(0)
+    for room in ("r1", "r2", "r3"):
+        frame = pl.DataFrame(20 + rng.standard_normal((200, 6)), schema=["<b>", *"uvwxy"], orient="row")
+        (folder / room).mkdir()
+        frame.with_columns(label=(frame["u"] > 20).cast(pl.Int8)).write_csv(folder / room / "quiz.csv")
+    (folder / "homeroom.toml").write_text('[tasks.quiz]\nkind = "classification"\nclasses = [0, 1]\n')
+    return folder
+
+
+def test_the_command_finds_the_leak_without_privacy_and_leaves_the_campus_alone(small, tmp_path):
+    before = sorted(small.rglob("*"))
+    result = CliRunner().invoke(app, ["audit", str(small), "--out", str(tmp_path / "audit")])
+    assert result.exit_code == 0, result.output
+    assert sorted(small.rglob("*")) == before
+    found = json.loads((tmp_path / "audit/audit.json").read_text())
+    canaries = next(one for one in found["membership"] if one["target"] == "canaries")
+    assert found["passed"] and canaries["plain"]["auc"]["value"] >= 0.7
+    recovered = found["reconstructions"]["quiz"]
+    assert recovered["plain"] > 0.8 and max(recovered["noised"], recovered["masked"]) < 0.35
+    page = (tmp_path / "audit/audit.html").read_text()
+    assert "Passed" in page and "<svg" in page and "&lt;b&gt;" in page and "<b>" not in page
+
+
+def test_the_command_fails_on_a_flaw(small, tmp_path, monkeypatch):
+    a_tenth_of_the_noise(monkeypatch)
+    monkeypatch.setattr(Recipe, "rounds", 3)
+    result = CliRunner().invoke(app, ["audit", str(small), "--out", str(tmp_path / "audit")])
+    assert result.exit_code == 1 and "FAILED" in result.output
+    assert not json.loads((tmp_path / "audit/audit.json").read_text())["passed"]
