@@ -1,7 +1,6 @@
 """What one edge holds: its room's files, and the rows among them that may feed releases."""
 
 import re
-import shutil
 from pathlib import Path
 
 from homeroom.api.options import settings_for
@@ -31,7 +30,7 @@ class Holdings:
     def __init__(self, kit: Kit, data: Path) -> None:
         self.room, charter = kit.card.name, kit.card.charter
         self._tasks = charter.tasks
-        view = _view(kit.folder / "campus", data, self.room)
+        view = _view(kit.folder / "data-links", data, self.room)
         # The room's own [privacy] outranks the kit's, key by key.
         own = find_settings(view).privacy.model_dump(exclude_unset=True)
         self.privacy = charter.settings.privacy.model_copy(update=own)
@@ -71,8 +70,9 @@ def _view(view: Path, data: Path, room: str) -> Path:
     folder = room_folder(data, room).absolute()
     campus = folder.parent if folder.name == room else folder
     with writing(view):
-        shutil.rmtree(view, ignore_errors=True)
-        (view / room).mkdir(parents=True)
+        (view / room).mkdir(parents=True, exist_ok=True)
+        for link in filter(Path.is_symlink, [*view.iterdir(), *(view / room).iterdir()]):
+            link.unlink()
         # The room's own roster and settings outrank the campus's. Lists of people without consent count in both places.
         links = {view / entry.name: entry for entry in campus.iterdir() if _CAMPUS_FILES.match(entry.name)}
         for entry in folder.iterdir():
