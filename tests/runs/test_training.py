@@ -94,9 +94,15 @@ def test_nothing_of_a_room_reaches_what_may_be_published(out):
 def test_a_task_that_drowns_in_noise_is_left_to_the_rooms_and_stops_spending(tmp_path):
     few = campuses.frames(tasks=["pose"], rooms=3, rows=30)
     drowned, alone = train(tmp_path / "a", few, epsilon=0.5), train(tmp_path / "b", few, method="alone")
-    assert drowned.manifest.guarantee.epsilon < 0.3
+    assert drowned.manifest.guarantee.epsilon == 0.5
+    assert Ledger(tmp_path / FILE_NAME).spent_this_year() < cost_of(0.3, 1e-5)
     assert "too few people" in homeroom.summarise(drowned).tasks[0].learnt
     assert homeroom.evaluate(drowned, NEW).cells.equals(homeroom.evaluate(alone, NEW).cells)
+
+
+def test_experts_that_share_nothing_spend_nothing(out):
+    assert train(out, experts=["mixtures", "own"]).manifest.protection == "alone"
+    assert not (out.parent / FILE_NAME).exists()
 
 
 def test_compilations_grow_with_neither_rooms_nor_sizes_nor_rounds(tmp_path):
@@ -196,7 +202,9 @@ def test_a_full_disk_leaves_the_earlier_run_whole_and_the_new_one_resumable(out,
         with pytest.raises(HomeroomError, match=r"Cannot write .*No space left on device\. Free some space"):
             train(out, rounds=6, overwrite=True)
     assert campuses.contents(out) == before
-    assert train(out, rounds=6, overwrite=True, resume=True).manifest.guarantee.epsilon <= 4 + 1e-6
+    resumed = train(out, rounds=6, overwrite=True, resume=True).manifest
+    assert resumed.together == ("pose",)
+    assert Ledger(out.parent / FILE_NAME).spent_by(resumed.id) <= cost_of(4, 1e-5) + 1e-9
 
 
 @pytest.mark.parametrize("name", ["run.json", "rooms/room-0/pose.safetensors"])

@@ -1,6 +1,6 @@
 """Fitting what stays in the rooms: the end of `train`, and all of `refresh`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from homeroom.campus.schema import Schema
 from homeroom.campus.table import Note, Table
 from homeroom.federation import local
 from homeroom.federation.recipe import Recipe
+from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import room_model
 from homeroom.scoring.expert import latest, normal_rows
@@ -58,28 +59,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
         table = campus.tables[room][task]
         table = marked(table, campus.folder / room) if campus.folder else table
         own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
-        if len(table) > room_model.MOST_ROWS:
-            own.append(
-                Note(
-                    room,
-                    task,
-                    f"the room's own experts learn from the latest {room_model.MOST_ROWS:,} of its {len(table):,} rows",
-                )
-            )
-        if task in shared and (
-            lost := [
-                n.name for n, found in zip(table.task.numbers, shared[task].encoding.located, strict=True) if not found
-            ]
-        ):
-            own.append(
-                Note(
-                    None,
-                    task,
-                    f"the noise hid where these columns lie, so only the rooms' own experts use them; "
-                    f"declare their ranges to share them: {', '.join(lost)}",
-                )
-            )
-        own += [Note(room, task, text) for text in faults(shared[task], table)] if task in shared else []
+        own += _remarks(room, table, shared.get(task))
         try:
             model = room_model.fit(table, _sources(run, campus, room, table), run.manifest.settings)
         except Unfit as why:
@@ -97,11 +77,27 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
     )
 
 
+def _remarks(room: str, table: Table, shared: TaskModel | None) -> Iterator[Note]:
+    task, most = table.task.name, room_model.MOST_ROWS
+    if len(table) > most:
+        yield Note(room, task, f"the room's own experts learn from the latest {most:,} of its {len(table):,} rows")
+    if shared is None:
+        return
+    if lost := [n.name for n, found in zip(shared.task.numbers, shared.encoding.located, strict=True) if not found]:
+        yield Note(
+            None,
+            task,
+            "the noise hid where these columns lie, so only the rooms' own experts use them; "
+            f"declare their ranges to share them: {', '.join(lost)}",
+        )
+    yield from (Note(room, task, text) for text in faults(shared, table))
+
+
 def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
     manifest, name = run.manifest, table.task.name
     training, model, rows = manifest.settings.training, run.shared.models.get(name), latest(table, room_model.MOST_ROWS)
     rows = normal_rows(rows) if model and not model.task.label else rows  # it cannot tell marked incidents apart
-    if not {"network", "mixtures"} & set(training.experts):
+    if not Recipe(training, None).shares(table.task):
         model = None
     elif model is None:
         trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]

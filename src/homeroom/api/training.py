@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +15,7 @@ from homeroom.api.options import Given, overridden
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Campus, Source, find_settings, load_campus
+from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive, seeded
@@ -28,7 +30,7 @@ from homeroom.privacy.ledger import Ledger
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 from homeroom.privacy.units import share_out
-from homeroom.runs.manifest import Guarantee, Manifest, Protection
+from homeroom.runs.manifest import Manifest, Protection, guarantee_of
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -53,37 +55,36 @@ class Preview:
         return epsilon_of(spent, delta), epsilon_of(spent + self.plan.budget, delta)
 
 
-def preview(
-    campus: Source,
-    out: str | Path,
-    *,
-    settings: Given = None,
-    method: str | None = None,
-    topology: str | None = None,
-    epsilon: float | None = None,
-    privacy: bool = True,
-    experts: Sequence[str] | None = None,
-    rounds: int | None = None,
-    seed: int | None = None,
-    ledger: str | Path | None = None,
-) -> Preview:
-    """Read the campus and plan a run, as `train` would with these options, which override the settings.
+class Options(TypedDict, total=False):
+    """What a call may set. Each overrides the settings, unless it is None."""
 
-    The ledger lies in the campus's folder or, for frames, beside `out`, unless `ledger` names another file.
-    """
-    if epsilon is not None and not privacy:
+    settings: Given
+    method: str | None
+    topology: str | None
+    epsilon: float | None
+    privacy: bool  # True unless given
+    experts: Sequence[str] | None
+    rounds: int | None
+    seed: int | None
+    ledger: str | Path | None  # the default is in the campus's folder or, for frames, beside `out`
+
+
+def preview(campus: Source, out: str | Path, **options: Unpack[Options]) -> Preview:
+    """Read the campus and plan a run, as `train` would."""
+    if unknown := sorted(options.keys() - Options.__annotations__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    private, epsilon = options.get("privacy", True), options.get("epsilon")
+    if epsilon is not None and not private:
         raise HomeroomError("--epsilon and --no-privacy contradict each other. Give one of them.")
-    training = {"method": method, "topology": topology, "experts": experts, "rounds": rounds, "seed": seed}
-    chosen = overridden(find_settings(campus, settings), training=training, privacy={"epsilon": epsilon})
-    apart = chosen.training.method == "alone" or not {"network", "mixtures"} & set(chosen.training.experts)
-    protection: Protection = "private" if privacy else "none"
-    recipe = Recipe(chosen.training, chosen.privacy if privacy else None)
-    if apart and chosen.training.method != "pooled":
+    training = {name: value for name, value in options.items() if name in TrainingSettings.model_fields}
+    chosen = overridden(find_settings(campus, options.get("settings")), training=training, privacy={"epsilon": epsilon})
+    recipe, loaded = Recipe(chosen.training, chosen.privacy if private else None), load_campus(campus, chosen)
+    protection: Protection = "private" if private else "none"
+    method, tasks = chosen.training.method, loaded.schema.tasks.values()
+    if method == "alone" or not (method == "pooled" or any(map(recipe.shares, tasks))):
         protection, recipe = "alone", Recipe(chosen.training, None)
-    loaded = load_campus(campus, chosen)
-    plan = recipe.plan(loaded.schema.tasks.values(), len(loaded.tables))
-    path = Path(ledger) if ledger else (loaded.folder or Path(out).resolve().parent) / ledgers.FILE_NAME
-    return Preview(loaded, recipe, plan, protection, Ledger(path))
+    path = options.get("ledger") or (loaded.folder or Path(out).resolve().parent) / ledgers.FILE_NAME
+    return Preview(loaded, recipe, recipe.plan(tasks, len(loaded.tables)), protection, Ledger(Path(path)))
 
 
 def train(
@@ -94,9 +95,9 @@ def train(
     overwrite: bool = False,
     generator: Generator | None = None,
     observe: Observer = unobserved,
-    **options: object,
+    **options: Unpack[Options],
 ) -> Run:
-    """Train every room of `campus` and write the run to `out`. For `options`, see `preview`.
+    """Train every room of `campus` and write the run to `out`.
 
     A `generator` of one's own makes the noise repeatable, for tests. The run then has no guarantee, and says so.
     """
@@ -104,7 +105,7 @@ def train(
     workshop.check(resume=resume, overwrite=overwrite)
     if resume and not overwrite and is_taken(workshop.out) and not is_taken(workshop.folder):
         return Run(out)
-    job = preview(campus, out, **options)  # type: ignore[arg-type]
+    job = preview(campus, out, **options)
     wanted = Manifest(
         id=uuid.uuid4().hex,
         started=datetime.now(UTC),
@@ -147,7 +148,7 @@ def _train_together(
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
     transport = SideBySide(gather_campus(job.campus.tables, shares), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
-    progress = progress or begin(recipe, seeded(recipe, tasks.values()), plan.rooms)
+    progress = progress or begin(recipe, seeded(recipe, list(filter(recipe.shares, tasks.values()))), plan.rooms)
     with threadpool_limits(1, "blas"):
         for progress in drive(progress, schedule, recipe, plan, transport):  # noqa: B020
             if private or time.monotonic() > saved + _PATIENCE:
@@ -156,18 +157,11 @@ def _train_together(
             observe("Learning together", progress.done, len(schedule))
     observe("Learning together", len(schedule), len(schedule))
 
-    models, delta = progress.models, manifest.settings.privacy.delta
-    spent = (
-        Guarantee(
-            epsilon=epsilon_of(job.ledger.spent_by(manifest.id), delta), delta=delta, shared_noise=plan.shared_noise
-        )
-        if private
-        else None
-    )
+    models = progress.models
     outcome = {
-        "guarantee": spent,
+        "guarantee": guarantee_of(plan) if private else None,
         "together": tuple(models),
-        "drowned": tuple(task for task in tasks if task not in models),
+        "drowned": tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in models),
     }
     run.manifest = manifest.model_copy(update=outcome)
     run.save_shared(Shared(models, progress.history))

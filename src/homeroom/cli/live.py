@@ -32,7 +32,7 @@ def watch(
 ) -> None:
     """Record a room's readings from MQTT, score them, and send alerts. RUN need not exist yet."""
     if not all(map(find_spec, ("apprise", "paho", "prometheus_client"))):
-        raise HomeroomError("`watch` needs the extra `live`. Install it: pip install 'homeroom[live]'")
+        raise HomeroomError("`watch` needs the extra `live`. In a clone, run: pip install '.[live]'")
     from homeroom.live import watch
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")

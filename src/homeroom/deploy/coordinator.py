@@ -19,7 +19,7 @@ from homeroom.deploy.status import Status
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive, seeded
 from homeroom.privacy.masks import require_no_overflow
-from homeroom.runs.manifest import Guarantee, Manifest, read_manifest
+from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -111,7 +111,7 @@ class Coordinator:
         if drowned := tuple(task for task in tasks if task not in models):
             self._say(f"Left to each room alone, since the noise would drown them: {', '.join(drowned)}.")
         # Only a room's own ledger knows what it spent, so this is the most that any can have.
-        guarantee = Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, shared_noise=plan.shared_noise)
+        guarantee = guarantee_of(plan)
         manifest = manifest.model_copy(update={"guarantee": guarantee, "together": tuple(models), "drowned": drowned})
         Run(workshop.folder, manifest).save_shared(Shared(models, progress.history))
         workshop.finish(manifest)

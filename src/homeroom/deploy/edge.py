@@ -31,7 +31,7 @@ from homeroom.privacy.gate import BudgetSpent, Gate
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 from homeroom.runs import archive
-from homeroom.runs.manifest import Guarantee, Manifest, read_manifest
+from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -168,11 +168,7 @@ class Edge:
         if privacy is None or not inspection.are_sound(shared.models, start):
             raise Refusal("state")
         holdings = self._holdings = self._read()
-        guarantee = Guarantee(
-            epsilon=epsilon_of(self.ledger.spent_by(terms.run), privacy.delta),
-            delta=privacy.delta,
-            shared_noise=recipe.plan(tasks.values(), len(terms.rooms)).shared_noise,
-        )
+        guarantee = guarantee_of(recipe.plan(tasks.values(), len(terms.rooms)))
         manifest = Manifest(
             id=terms.run,
             started=datetime.now(UTC),

@@ -23,7 +23,7 @@ ORGANISATION = "homeroom"
 
 def require_flare() -> None:
     if find_spec("nvflare") is None:
-        raise HomeroomError("Deploying needs NVIDIA FLARE. Install it with: pip install 'homeroom[deploy]'")
+        raise HomeroomError("Deploying needs NVIDIA FLARE. In a clone, run: pip install '.[deploy]'")
 
 
 @contextmanager

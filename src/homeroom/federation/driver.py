@@ -28,7 +28,7 @@ def begin(recipe: Recipe, models: Collection[TaskModel], rooms: int) -> Progress
     ascends = recipe.training.method == "p-admm"
     public = Public(
         models={model.task.name: model for model in models},
-        tasks=fairness.even(len(models)),
+        tasks=fairness.even(max(len(models), 1)),
         rooms={model.task.name: fairness.even(rooms) for model in models},
         groups={model.task.name: fairness.even(len(model.task.groups) or network.REGIMES) for model in models},
         fairness=recipe.training.fairness * ascends,

@@ -89,6 +89,10 @@ class Recipe:
         drag = 0.2 if self.privacy else 0.1 if self.training.topology == "star" else 0.5
         return self.training.penalty or drag / (self.local_steps * step_size)
 
+    def shares(self, task: Task) -> bool:
+        """Whether any of the chosen experts is learnt together for this task."""
+        return "network" in self.training.experts or ("mixtures" in self.training.experts and has_mixtures(task))
+
     def schedule(self, tasks: Collection[Task]) -> list[str]:
         """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
         experts = self.training.experts

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime
 from homeroom.campus.schema import Schema
 from homeroom.campus.settings import Section, Settings
 from homeroom.errors import HomeroomError
+from homeroom.privacy.plan import Plan
 from homeroom.storage import write_file
 
 FILE_NAME = "run.json"
@@ -18,9 +19,15 @@ Protection = Literal["private", "none", "alone"]
 
 
 class Guarantee(Section):
-    epsilon: float  # what the run spent, which is at most what its settings allow
+    epsilon: float
     delta: float
     shared_noise: bool
+
+
+def guarantee_of(plan: Plan) -> Guarantee:
+    """The plan's ε, also for a run that spent less: whether it stops early depends on the data."""
+    assert plan.privacy is not None
+    return Guarantee(epsilon=plan.privacy.epsilon, delta=plan.privacy.delta, shared_noise=plan.shared_noise)
 
 
 class Manifest(Section):
