@@ -34,6 +34,7 @@ def columns(step, change):
 
 
 FAULTS = {
+    "absent": None,  # the room takes no part, which is what a perfect defence would cost
     "flipped": flipped,
     "thousandfold": columns(1, lambda column: column * 1000),
     "fahrenheit": columns(1, lambda column: column * 1.8 + 32),
@@ -81,12 +82,13 @@ def main():
         sound = trial(train, test, settings, faulty, seed, not args.no_privacy)
         rows.append(("none", sound[0], 0.0, *sound[1:]))
         for fault in args.faults:
-            spoilt = {name: FAULTS[fault](frame, tasks[name]) for name, frame in train[faulty].items()}
+            spoil = FAULTS[fault]
+            spoilt = {name: spoil(frame, tasks[name]) for name, frame in train[faulty].items() if spoil}
             found = trial(train | {faulty: spoilt}, test, settings, faulty, seed, not args.no_privacy)
             rows.append((fault, found[0], sound[0] - found[0], *found[1:]))
     frame = pl.DataFrame(rows, schema=["fault", "f1", "cost", "doubted there", "doubted elsewhere"], orient="row")
-    with pl.Config(float_precision=3):
-        print(frame.group_by("fault", maintain_order=True).agg(pl.all().mean(), worst=pl.col("cost").max()))
+    with pl.Config(float_precision=3, tbl_width_chars=120, fmt_table_cell_list_len=8, fmt_str_lengths=60):
+        print(frame.group_by("fault", maintain_order=True).agg(pl.all().mean(), by_seed=pl.col("cost")))
 
 
 if __name__ == "__main__":

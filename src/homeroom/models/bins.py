@@ -111,7 +111,8 @@ def _without_strays(mass: np.ndarray) -> np.ndarray:
     sized = mass * (exponents > 0)
     if not sized.any():
         return mass
-    low, high = np.quantile(exponents, [0.25, 0.75], weights=sized, method="inverted_cdf")
+    low, middle, high = np.quantile(exponents, [0.25, 0.5, 0.75], weights=sized, method="inverted_cdf")
+    low, high = max(low, middle - 3), min(high, middle + 3)  # a large room may reach a quartile by itself
     for strays in (exponents > high + 4, (exponents < low - 4) & (exponents > 0)):
         if mass[strays].sum() > 0.04 * mass.sum():
             mass = mass * ~strays
