@@ -107,10 +107,9 @@ class Coordinator:
                 observe("Learning together", progress.done, len(schedule))
         if progress.done < len(schedule) and progress.public.models:
             self._say(f"Redone steps used up the budget, so the run ends after {progress.done} of {len(schedule)}.")
-        models, privacy = progress.models, manifest.settings.privacy
+        models = progress.models
         if drowned := tuple(task for task in tasks if task not in models):
             self._say(f"Left to each room alone, since the noise would drown them: {', '.join(drowned)}.")
-        # Only a room's own ledger knows what it spent, so this is the most that any can have.
         guarantee = guarantee_of(plan)
         manifest = manifest.model_copy(update={"guarantee": guarantee, "together": tuple(models), "drowned": drowned})
         Run(workshop.folder, manifest).save_shared(Shared(models, progress.history))
