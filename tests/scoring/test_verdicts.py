@@ -101,6 +101,12 @@ def test_a_missing_reading_is_no_alert_and_a_blank_row_says_so(run):
     assert (scored["alert"][12], scored["alert"][20], scored["reason"][20]) == (0, 0, "the row has no readings")
 
 
+def test_a_pupil_without_consent_gets_no_prediction(run):
+    rows = NEW["room-0"]["pose"][:3]
+    scored = homeroom.score(run, {"room-0": {"pose": rows}, "without-consent": [rows["pupil"][1]]})
+    assert scored.frames["room-0"]["pose"]["prediction"].is_null().to_list() == [False, True, False]
+
+
 def test_scores_keep_rising_far_outside_the_bins(run):
     rows = pl.DataFrame({"a": [-30.0, -1e3, -1e6, -1e12], "b": 0.0, "c": 0.0})
     scored = score_rows(run, "room-0", "link", rows)

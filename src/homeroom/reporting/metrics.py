@@ -12,7 +12,12 @@ HEADLINES = ("auroc", "f1", "r2")  # a task's headline is the first of these tha
 
 def figures(table: Table, scored: pl.DataFrame) -> dict[str, float]:
     """Over the rows that have a label. A figure that they cannot give is left out."""
-    known = ~np.isnan(table.labels)
+    known = (
+        ~np.isnan(table.labels)
+        & scored["score" if table.task.kind == "anomaly" else "prediction"].is_not_null().to_numpy()
+    )
+    if not known.any():
+        return {}
     truth, scored, task = table.labels[known], scored.filter(known), table.task
     if task.kind == "regression":
         found = {"mae": metrics.mean_absolute_error(truth, scored["prediction"].to_numpy())}

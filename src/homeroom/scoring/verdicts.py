@@ -4,34 +4,41 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.settings import AlertSettings
-from homeroom.campus.table import Table
+from homeroom.campus.table import DEVICE, PERSON, Table
 from homeroom.scoring import reasons
 from homeroom.scoring.room_model import RoomModel
 
 
 def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> pl.DataFrame:
     """A row out for each row in: its time and ids, then `score`, `alert` and `reason`, or `prediction`."""
-    task = table.task
-    if task.kind == "anomaly":
-        columns = _alerts(model, table, alerts, history)
-    else:
-        outputs = model.blend.sum(model.experts.judge(table)) if len(table) else np.empty((0, 1))
-        predictions = (
-            pl.Series(task.classes).gather(outputs.argmax(axis=1)) if task.classes else pl.Series(outputs[:, 0])
-        )
-        columns = [predictions.alias("prediction")]
+    columns = _alerts(model, table, alerts, history) if table.task.kind == "anomaly" else [_predictions(model, table)]
     ours = {column.name for column in columns}
     carried = [column.alias(f"{column.name}_in") if column.name in ours else column for column in table.carried]
     return pl.DataFrame([*carried, *columns])
+
+
+def _predictions(model: RoomModel, table: Table) -> pl.Series:
+    task = table.task
+    outputs = model.blend.sum(model.experts.judge(table)) if len(table) else np.empty((0, 1))
+    said = pl.Series(task.classes).gather(outputs.argmax(axis=1)) if task.classes else pl.Series(outputs[:, 0])
+    if task.person or task.device:  # a row with neither readings nor an owner was emptied for want of consent
+        nobody = table.frame[PERSON].is_null() & table.frame[DEVICE].is_null()
+        said = said.set(nobody & pl.Series(_blank(table)), None)
+    return said.alias("prediction")
+
+
+def _blank(table: Table) -> np.ndarray:
+    blank = np.isnan(table.numbers).all(axis=1)
+    for category in table.task.categories:
+        blank &= table.frame[category.name].is_null().to_numpy()
+    return blank
 
 
 def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> list[pl.Series]:
     assert model.normal is not None
     views = model.experts.judge(table, history) if len(table) else {}
     scores = model.blend.score(views) if len(table) else np.empty(0)
-    blank = np.isnan(table.numbers).all(axis=1)
-    for category in table.task.categories:
-        blank &= table.frame[category.name].is_null().to_numpy()
+    blank = _blank(table)
     alert = (scores > model.normal.cut(alerts)) & ~blank
     why = pl.repeat(None, len(table), dtype=pl.String, eager=True)
     if blank.any():
