@@ -60,6 +60,8 @@ def training_loss(trial: Trial) -> float:
         public = trial.trained().public
     except HomeroomError:  # it diverged
         return float("inf")
+    if not public.models:  # the noise drowned every task
+        return float("nan")
     exact = SideBySide(gather_campus(trial.campus.tables, None), Gate(Trial(trial.campus).plan))
     return float(
         COMPUTATIONS["group-losses"].update(public, exact.summed("group-losses", public), 0).tasks.losses.mean()

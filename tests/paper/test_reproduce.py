@@ -16,7 +16,7 @@ from homeroom.errors import HomeroomError
 from homeroom.experiments.paper import claims, results, tables
 from homeroom.experiments.paper.results import SIMULATED, Effort
 
-TINY = Effort(seeds=1, days=1, pupils=8, test_days=1, rounds=0.02, sizes=(4,), histories=(1,))
+TINY = Effort(seeds=1, days=1, pupils=8, test_days=1, rounds=0.02, sizes=(4, 100), histories=(1,))
 
 
 def run(*arguments):
@@ -77,6 +77,8 @@ def check_tables(out):
         assert row["always_f1"] == pytest.approx(np.mean([stats.hmean([share, 1]) for share in own["mean_label"]]))
     regression = pl.read_csv(out / "methods.csv").filter(data="lumos5g")
     assert regression["tmc"].item() == pytest.approx(cells.filter(data="lumos5g", method="tmc")["r2"].mean())
+    sizes = pl.read_parquet(out / "raw" / "sizes.parquet")
+    assert sizes.group_by("rooms").len().sort("rooms").rows() == [(1, 6), (4, 6), (100, 6)]
     weights = pl.read_parquet(out / "raw" / "weights.parquet")
     assert weights.group_by("round", "task").agg(pl.col("p").sum())["p"].to_numpy() == pytest.approx(1)
 

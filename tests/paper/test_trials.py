@@ -38,13 +38,6 @@ def test_timing_each_room_leaves_the_model_as_it_was(made):
         assert ours.room_losses["band"] == pytest.approx(plain.room_losses["band"], abs=1e-4)
 
 
-def test_a_larger_campus_begins_with_the_same_rooms(made, tmp_path):
-    """The comparison of sizes tests them on the rows of a campus of three."""
-    larger = simulate(tmp_path / "larger", rooms=5, days=1, pupils=12, test_days=2)
-    for path in made.train.glob("*/band.csv"):
-        assert path.read_bytes() == (larger.train / path.relative_to(made.train)).read_bytes()
-
-
 @pytest.mark.parametrize("topology", ["star", "tree", "ring", "mesh"])
 def test_default_local_steps_solve_a_regression_on_alike_columns(topology):
     """Alike columns make the loss steep. The label is one of them, so the least loss is nearly 0."""

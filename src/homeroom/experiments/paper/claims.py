@@ -77,7 +77,7 @@ def _fairness(results: Results) -> Iterator[Claim]:
     rooms = tables.simulated(results, "f1").group_by("seed", "room").agg(pl.col("p-admm", "admm").mean())
     worst = estimate(rooms.group_by("seed").min(), gain)
     yield _measured(
-        "The weights p make training fair to each room", worst.positive, f"The worst room's F1: {worst:+.3f}"
+        "The weights p make training fair to each room", worst.positive, f"The worst room's gain in F1: {worst:+.3f}"
     )
 
 

@@ -28,20 +28,23 @@ _COLOURS = dict(zip(METHODS, (*plots.COLOURS[:6], plots.MUTED), strict=True))
 
 
 def weights(results: Results) -> Drawn:
-    """Figure 2."""
-    p = over_seeds(results.weights, ["room", "round"], "p")
+    """Figure 2. Rooms' sizes differ between seeds, which would hide the movement of p itself."""
+    start = pl.col("p").sort_by("round").first().over("seed", "room", "task")
+    moves = results.weights.with_columns(p_over_start=pl.col("p") / start)
+    p = over_seeds(moves, ["room", "round"], "p", "p_over_start")
     f1 = over_seeds(results.curves.sort("room", "round"), ["room", "round"], "f1")
     figure, rooms = plots.figure(9, 4), p["room"].unique().sort()
     grid = figure.subplots(2, len(rooms), sharex=True, sharey="row")
     for (top, bottom), room in zip(grid.T, rooms, strict=True):
-        _band(top, p.filter(room=room), "round", "p", label="Mean of the tasks", color=plots.ACCENT)
-        bands = over_seeds(results.weights.filter(room=room, task="band"), ["round"], "p")
-        _band(top, bands, "round", "p", label="Bands alone", color=plots.WARNING)
+        _band(top, p.filter(room=room), "round", "p_over_start", label="Mean of the tasks", color=plots.ACCENT)
+        bands = over_seeds(moves.filter(room=room, task="band"), ["round"], "p_over_start")
+        _band(top, bands, "round", "p_over_start", label="Bands alone", color=plots.WARNING)
         _band(bottom, f1.filter(room=room), "round", "f1", marker="o", color=plots.ACCENT)
         top.set(title=room)
         bottom.set(xlabel="Round")
-    grid[0, 0].set(ylabel="Weight p")
+    grid[0, 0].set(ylabel="p, over its first value")
     grid[1, 0].set(ylabel="F1")
+    _within(grid[1, 0], 0, 1)
     _legend(figure)
     return figure, p.join(f1, ["room", "round"], how="full", coalesce=True).sort("room", "round")
 
@@ -65,6 +68,7 @@ def times(results: Results) -> Drawn:
         x = np.arange(len(own)) + 0.22 * (place - (len(rooms) - 1) / 2)
         axes.bar(x, own["seconds"], 0.2, yerr=own[margin("seconds")], ecolor=plots.INK, label=room)
     axes.set(xticks=range(len(own)), xticklabels=own["data"], ylabel="Processor seconds", xlim=(-0.7, len(own) - 0.3))
+    _within(axes, 0, np.inf)
     _legend(figure)
     return figure, found
 
@@ -97,11 +101,13 @@ def methods(results: Results) -> Drawn:
         _dots(axes, own, "task", shown)
         axes.set(title=room)
     above[0].set(ylabel="F1")
+    _within(above[0], 0, 1.01)
     below = grid[1].subgridspec(1, len(real)).subplots(squeeze=False)[0] if real else ()
     for axes, ((data, task), own) in zip(below, real.items(), strict=True):
         _dots(axes, own, "room", shown)
         regression = results.cells.filter(data=data, task=task)["f1"].count() == 0
         axes.set(title=f"{data}: {task}", ylabel="R²" if regression else "F1")
+        _within(axes, -np.inf if regression else 0, 1.01)
     _legend(figure)
     return figure, found
 
@@ -140,6 +146,11 @@ def _dots(axes: Axes, frame: pl.DataFrame, x: str, shown: tuple[str, ...]) -> No
     axes.xaxis.grid(visible=False)
     for place in range(1, len(frame), 2):
         axes.axvspan(place - 0.5, place + 0.5, color=plots.RULE, alpha=0.3, linewidth=0, zorder=0)
+
+
+def _within(axes: Axes, low: float, high: float) -> None:
+    """Intervals from few seeds reach beyond what a figure can be."""
+    axes.set_ylim(*np.clip(axes.get_ylim(), low, high))
 
 
 def _legend(figure: Figure) -> None:

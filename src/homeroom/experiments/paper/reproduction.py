@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -19,34 +20,49 @@ from homeroom.experiments.paper.trial import read, under
 from homeroom.simulation import simulate
 from homeroom.storage import new_folder
 
+Experiment = tuple[str, int, Findings]  # the data, the seed, and the work, which begins when it is read
+
 
 def reproduce(
     out: Path, data: Mapping[str, Sequence[Path]] | None = None, effort: Effort = FULL, observe: Observer = unobserved
 ) -> list[Claim]:
     """Write `out`/index.html with its figures and tables. `data` gives the original files of real sets, by name."""
-    with new_folder(out) as draft, tempfile.TemporaryDirectory() as scratch:
-        _measure(Path(scratch), data or {}, effort, observe).save(draft)
+    with tempfile.TemporaryDirectory() as scratch:
+        with new_folder(out) as draft:
+            comparisons, notes = _comparisons(Path(scratch), data or {}, effort)
+            about = About(effort=effort, forms=FORMS, notes=notes)
+            results = Results(about, **_measure("Comparing methods", comparisons, observe))
+            results.save(draft)  # so that it can be drawn even if the larger campuses fail
+        growths = [
+            (SIMULATED, seed, grow(Path(scratch, f"grown-{seed}-{days}"), effort, days, seed))
+            for seed, days in itertools.product(range(effort.size_seeds), effort.histories)
+        ]
+        replace(results, sizes=_measure("Larger campuses", growths, observe)["sizes"]).save(out)
     return page.draw(out)
 
 
-def _measure(scratch: Path, data: Mapping[str, Sequence[Path]], effort: Effort, observe: Observer) -> Results:
-    experiments: list[tuple[str, int, Findings]] = []  # none begins until all files have been read
+def _comparisons(
+    scratch: Path, data: Mapping[str, Sequence[Path]], effort: Effort
+) -> tuple[list[Experiment], tuple[str, ...]]:
+    """Read all files before any training. Also give the notes on the real sets."""
+    experiments: list[Experiment] = []
     notes: dict[str, None] = {}
     for seed, name in itertools.product(range(effort.seeds), (SIMULATED, *data)):
         folder = scratch / str(len(experiments))
-        if name == SIMULATED and name not in data:
-            simulate(folder, days=effort.days, pupils=effort.pupils, test_days=effort.test_days, seed=seed)
-        else:
+        if name in data:
             notes |= {f"{name}: {note}": None for note in import_dataset(name, data[name], folder, seed=seed).notes}
+        else:
+            simulate(folder, days=effort.days, pupils=effort.pupils, test_days=effort.test_days, seed=seed)
         campus = under(read(folder / "train"), seed=seed)
         experiments.append((name, seed, compare(campus, folder / "test", effort, simulated=name == SIMULATED)))
-    for seed, days in itertools.product(range(effort.size_seeds), effort.histories):
-        experiments.append((SIMULATED, seed, grow(scratch / str(len(experiments)), effort, days, seed)))
+    return experiments, tuple(notes)
 
+
+def _measure(stage: str, experiments: list[Experiment], observe: Observer) -> dict[str, pl.DataFrame]:
     parts: dict[str, list[pl.DataFrame]] = {frame: [] for frame in FRAMES}
     for done, (name, seed, findings) in enumerate(experiments):
-        observe("Experiments", done, len(experiments))
+        observe(stage, done, len(experiments))
         for frame, part in findings:
             parts[frame].append(part.with_columns(data=pl.lit(name), seed=seed))
-    frames = {frame: pl.concat(found or [pl.DataFrame()], how="diagonal_relaxed") for frame, found in parts.items()}
-    return Results(About(effort=effort, forms=FORMS, notes=tuple(notes)), **frames)
+        observe(stage, done + 1, len(experiments))
+    return {frame: pl.concat(found or [pl.DataFrame()], how="diagonal_relaxed") for frame, found in parts.items()}

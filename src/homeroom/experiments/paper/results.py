@@ -55,7 +55,7 @@ class Results:
     sizes: pl.DataFrame  # days, rooms (1 for a room alone), room, task, and the figures
 
     def save(self, folder: Path) -> None:
-        (folder / _RAW).mkdir()
+        (folder / _RAW).mkdir(exist_ok=True)
         write_file(folder / _RAW / _ABOUT, self.about.model_dump_json(indent=1).encode())
         for name in FRAMES:
             getattr(self, name).write_parquet(content := io.BytesIO())

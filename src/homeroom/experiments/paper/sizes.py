@@ -1,5 +1,6 @@
 """What the default product gains over `alone` as the campus grows."""
 
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -9,13 +10,18 @@ from homeroom.experiments.paper.results import Effort
 from homeroom.experiments.paper.trial import Trial, only, read, under
 from homeroom.simulation import simulate
 
+_TESTED = 3
+
 
 def grow(folder: Path, effort: Effort, days: int, seed: int) -> Findings:
     """All rooms train together, but only the first three are fitted and tested. They are the same at every size."""
-    test = simulate(folder / "tested", days=days, pupils=effort.pupils, test_days=effort.test_days, seed=seed).test
-    made = simulate(folder / "all", rooms=max(effort.sizes), days=days, pupils=effort.pupils, test_days=1, seed=seed)
-    campus = under(read(made.train), seed=seed)
+    made = simulate(
+        folder, rooms=max(effort.sizes), days=days, pupils=effort.pupils, test_days=effort.test_days, seed=seed
+    )
+    campus, test = under(read(made.train), seed=seed), made.test
     rooms = list(campus.tables)
+    for room in rooms[_TESTED:]:
+        shutil.rmtree(test / room)
     yield "sizes", Trial(under(campus, method="alone")).judged(None, test).with_columns(days=days, rooms=pl.lit(1))
     for size in effort.sizes:
         trial = Trial(only(campus, rooms[:size]), private=True)
