@@ -20,7 +20,7 @@ from homeroom.scoring.faults import faults
 from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import Sources, Unfit
 
-_ENOUGH_TO_RETRAIN = 1000  # rows with which a room can train the noise out of a shared denoiser
+_ENOUGH_TO_RETRAIN = 400  # rows with which a room can train the noise out of a shared denoiser
 
 
 def refresh(
@@ -102,13 +102,15 @@ def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
     elif model is None:
         trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
         is_new = trunks and name not in manifest.drowned
-        return Sources(local.alone(training, rows, trunks[0] if is_new else None))
+        return Sources(local.alone(training, rows, trunks[0] if is_new else None), "in the room")
     elif model.layers and training.method in ("ditto", "tmc"):
         model = local.personal(training, model, rows, Recipe(training, None).pull)
     elif model.layers and manifest.protection != "none":
         unlabelled = table.task.kind == "anomaly" and model.knows_incidents < 0.5
         if not (unlabelled and len(table) >= _ENOUGH_TO_RETRAIN):
-            return Sources(model, noisy=True)
-        model = local.personal(training, model, rows, pull=0.0)
+            return Sources(model, "under noise")
+        return Sources(local.personal(training, model, rows, pull=0.0), "in the room")
     others = [tables[name] for other, tables in campus.tables.items() if other != room and name in tables]
-    return Sources(model, pool=reduce(Table.followed_by, others) if others and training.method == "pooled" else None)
+    return Sources(
+        model, "together", reduce(Table.followed_by, others) if others and training.method == "pooled" else None
+    )

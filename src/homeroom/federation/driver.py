@@ -85,8 +85,9 @@ def drive(
 
 def _round(progress: Progress, recipe: Recipe, plan: Plan, objective: Objective) -> Progress:
     average = objective.vector()
+    solver = recipe.solver(plan.rooms, [model.task for model in progress.public.models.values()])
     with np.errstate(over="ignore", invalid="ignore"):
-        iterate = recipe.solver(plan.rooms).round(progress.iterate or Iterate(average), objective)
+        iterate = solver.round(progress.iterate or Iterate(average), objective)
     if not np.all(np.abs(iterate.z) < 1e6):
         raise HomeroomError("Training diverged. Lower training.step_size, or remove it and training.penalty.")
     return replace(progress, public=objective.at(iterate.averaged(average)), iterate=iterate)

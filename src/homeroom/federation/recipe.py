@@ -81,7 +81,7 @@ class Recipe:
 
     def local_step_size(self, tasks: Collection[Task]) -> float:
         """Of a room's plain gradient steps. Long ones pile up noise, and overshoot where a task may be a regression."""
-        gentle = self.privacy or not tasks or any(task.kind == "regression" for task in tasks)
+        gentle = self.privacy or any(task.kind == "regression" for task in tasks)
         return self.training.step_size or (0.25 if gentle else 1.0 if self.training.method == "tmc" else 2.0)
 
     def penalty(self, step_size: float) -> float:
@@ -131,7 +131,7 @@ class Recipe:
             decay /= 4
         return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
 
-    def solver(self, rooms: int, tasks: Collection[Task] = ()) -> Solver:
+    def solver(self, rooms: int, tasks: Collection[Task]) -> Solver:
         training = self.training
         averages = training.method in ("fedavg", "fedavgm", "ditto")
         momentum = 0.85 * (training.method == "fedavgm")

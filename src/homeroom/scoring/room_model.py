@@ -1,6 +1,7 @@
 """One room's model for one task, and how it is fitted."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Sources:
     """What a room's experts start from, besides its own rows."""
 
     model: TaskModel | None
-    noisy: bool = False  # whether the network's last training was under noise
+    trained: Literal["in the room", "together", "under noise"]  # the network, last
     pool: Table | None = None  # the other rooms' rows, under the pooled method
 
 
@@ -125,7 +126,8 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
     trust = {f"forest{INCIDENT}": incidents / (incidents + 1)}
     if model := sources.model:
         # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
-        trust["network"] = 0.05 if sources.noisy else float(np.clip(model.bins.count / 2500, 0.2, 1))
+        enough = len(table) / 750 if sources.trained == "in the room" else model.bins.count / 2500
+        trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
         trust |= dict.fromkeys((f"network{INCIDENT}", f"mixtures{INCIDENT}"), model.knows_incidents)
     if experts.context:
         # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
