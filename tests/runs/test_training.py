@@ -181,7 +181,13 @@ def test_a_run_is_never_overwritten_unasked_and_a_stranger_never(out, tmp_path):
     first = train(out, method="alone", experts=["own"]).manifest.id
     with pytest.raises(HomeroomError, match="already holds a run"):
         train(out)
-    assert train(out, resume=True).manifest.id == first
+    assert train(out, resume=True, method="alone", experts=["own"]).manifest.id == first
+    with pytest.raises(HomeroomError, match="began with other options"):
+        train(out, resume=True)
+    (out / "report.html").write_text("mine")
+    with pytest.raises(HomeroomError, match=r"report\.html would be deleted"):
+        train(out, overwrite=True)
+    (out / "report.html").unlink()
     assert train(out, experts=["own"], overwrite=True).manifest.id != first
     with pytest.raises(HomeroomError, match="is not a run"):
         train(tmp_path, overwrite=True)
@@ -215,6 +221,15 @@ def test_a_damaged_run_names_its_file(out, name, damage):
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     with pytest.raises(HomeroomError, match=path.name):
         homeroom.score(out, NEW)
+
+
+def test_scores_replace_only_scores(out, tmp_path):
+    run = train(out, experts=["own"])
+    for _ in range(2):
+        homeroom.score(run, NEW, tmp_path / "scored", overwrite=True)
+    POSE["room-0"]["pose"].write_parquet(tmp_path / "scored/room-0/pose.parquet")
+    with pytest.raises(HomeroomError, match="must not replace"):
+        homeroom.score(run, NEW, tmp_path / "scored", overwrite=True)
 
 
 def test_a_run_from_a_later_release_is_refused(out):

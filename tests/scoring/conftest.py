@@ -8,7 +8,7 @@ import homeroom
 
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
-    """Every kind of task, with default settings and noise. Room 3 lacks a column and has a constant and an empty one."""
+    """Every kind of task, with the default noise. Room 3 lacks a column and has a constant and an empty one."""
     frames = campuses.frames(rows=300)
     frames["room-3"]["air"] = frames["room-3"]["air"].drop("warmth").with_columns(pressure=1000.0)
     frames["room-3"]["link"] = frames["room-3"]["link"].with_columns(c=pl.lit(None, pl.Float64))

@@ -10,6 +10,8 @@ import polars as pl
 from homeroom.api.options import Given, overridden, settings_for
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.export import write_table
+from homeroom.campus.files import SUFFIX
+from homeroom.campus.layout import is_foreign, is_scored
 from homeroom.campus.loading import Source, load_campus, load_table
 from homeroom.campus.settings import AlertSettings, Settings
 from homeroom.campus.table import Note, Table
@@ -113,18 +115,15 @@ def _with_budget(settings: Settings, budget: float | None, episodes_per_day: flo
 
 def _check_out(out: Path, campus: Source, run: Run, *, overwrite: bool) -> None:
     inputs = [run.folder, *([] if isinstance(campus, Mapping) else [Path(campus)])]
-    holds_data = out.is_dir() and any(not _is_scored(path) for path in out.glob("*/*.csv"))
+    holds_data = is_foreign(out) or any(
+        SUFFIX.search(path.name) and not is_scored(path) for path in out.glob("*/**/*.*") if path.is_file()
+    )
     if holds_data or out.resolve() in map(Path.resolve, inputs):
         raise HomeroomError(
-            f"{out} holds a campus or a run, which scored files must not replace. Choose another --out."
+            f"{out} holds a run or tables of other kinds, which scored files must not replace. Choose another --out."
         )
     if is_taken(out) and not overwrite:
         raise HomeroomError(f"{out} is not empty. Choose another --out, or add --overwrite.")
-
-
-def _is_scored(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.readline(1 << 20).rstrip().endswith((b"score,alert,reason", b"prediction"))
 
 
 def _has_model(run: Run, room: str, task: str) -> bool:

@@ -103,8 +103,6 @@ def train(
     """
     workshop = Workshop(Path(out))
     workshop.check(resume=resume, overwrite=overwrite)
-    if resume and not overwrite and is_taken(workshop.out) and not is_taken(workshop.folder):
-        return Run(out)
     job = preview(campus, out, **options)
     wanted = Manifest(
         id=uuid.uuid4().hex,
@@ -113,6 +111,8 @@ def train(
         settings=job.campus.settings,
         campus=job.campus.schema,
     )
+    if resume and not overwrite and workshop.is_finished(wanted):
+        return Run(out)
     with nullcontext() if wanted.protection == "alone" else job.ledger.held():
         if wanted.protection == "private" and not (resume and is_taken(workshop.folder)):
             job.ledger.require_room_for(job.plan.budget, wanted.settings.privacy)

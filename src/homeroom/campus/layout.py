@@ -15,6 +15,10 @@ _PROSE = re.compile(r"(readme|licen[cs]e|notes?|说明)\.txt", re.IGNORECASE)
 _SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction)\b")
 
 
+class NoRooms(HomeroomError):
+    pass
+
+
 def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Note]]:
     """The files of each room and task, in the order of their names, and notes on what was skipped."""
     if not folder.is_dir():
@@ -40,7 +44,7 @@ def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Not
     except OSError as error:
         raise HomeroomError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from None
     if not rooms:
-        raise HomeroomError(
+        raise NoRooms(
             f"{folder} has no rooms. Put each room's CSV, Parquet or xlsx files in a folder of its own, "
             f"such as {folder / 'room-01' / 'band.csv'}."
         )
@@ -58,6 +62,12 @@ def is_foreign(folder: Path) -> bool:
     return (folder / "run.json").exists() or (folder / FILE_NAME).exists()
 
 
+def is_scored(path: Path) -> bool:
+    """Whether `score` wrote this file."""
+    with path.open("rb") as file:
+        return bool(_SCORED.match(file.readline(10_000)))
+
+
 def _tables(path: Path, depth: int, skipped: list[str]) -> list[Path]:
     if path.is_dir():
         if depth < 4 and not is_foreign(path):
@@ -65,8 +75,7 @@ def _tables(path: Path, depth: int, skipped: list[str]) -> list[Path]:
     elif SUFFIX.search(path.name) and not _PROSE.fullmatch(path.name):
         if not path.is_file():
             raise HomeroomError(f"{path} is missing: it is a broken link, or no ordinary file. Restore or remove it.")
-        with path.open("rb") as file:
-            if not (depth and _SCORED.match(file.readline(10_000))):
-                return [path]
+        if not (depth and is_scored(path)):
+            return [path]
     skipped.append(f"skipped {path}, which is not a CSV, Parquet or xlsx file of readings")
     return []

@@ -11,6 +11,7 @@ from homeroom.runs.run import unfinished
 from homeroom.storage import is_taken, move_folder, new_folder, writing
 
 _CHECKPOINT = "checkpoint.safetensors"
+_PARTS = (manifest.FILE_NAME, _CHECKPOINT, "rooms", "shared", "unprotected")
 
 
 class Workshop:
@@ -29,6 +30,17 @@ class Workshop:
             )
         if is_taken(self.out) and not (resume or overwrite):
             raise HomeroomError(f"{self.out} already holds a run. Choose another --out, or add --overwrite.")
+        replaced = is_taken(self.out) and (overwrite or is_taken(self.folder))
+        for entry in sorted(self.out.iterdir()) if replaced else ():
+            if entry.name not in _PARTS and not entry.name.startswith((".run.json.", ".DS_Store")):
+                raise HomeroomError(f"{entry} would be deleted with the earlier run. Move it, or choose another --out.")
+
+    def is_finished(self, wanted: Manifest) -> bool:
+        """Whether the run to be resumed is already whole."""
+        if is_taken(self.folder) or not is_taken(self.out):
+            return False
+        _require_same(self.out, wanted)
+        return True
 
     def open(self, wanted: Manifest, *, resume: bool) -> tuple[Manifest, Progress | None]:
         """The run to work on, and how far it had come."""
@@ -36,21 +48,7 @@ class Workshop:
             with new_folder(self.folder, replace=True) as draft:
                 wanted.write(draft)
             return wanted, None
-        found = read_manifest(self.folder)
-        same = (found.protection, found.settings.training, found.settings.privacy.epsilon, found.settings.privacy.delta)
-        if same != (
-            wanted.protection,
-            wanted.settings.training,
-            wanted.settings.privacy.epsilon,
-            wanted.settings.privacy.delta,
-        ):
-            raise HomeroomError(
-                f"{self.folder} began with other options. Give the same ones, or --overwrite to start again."
-            )
-        if found.campus != wanted.campus or found.settings.privacy.colluding != wanted.settings.privacy.colluding:
-            raise HomeroomError(
-                f"The rooms, tasks or columns have changed since {self.folder} began. Use --overwrite to start again."
-            )
+        found = _require_same(self.folder, wanted)
         path = self.folder / _CHECKPOINT
         return found, archive.load(path, Progress, "Use --overwrite to start again.") if path.exists() else None
 
@@ -67,3 +65,19 @@ class Workshop:
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _require_same(folder: Path, wanted: Manifest) -> Manifest:
+    found = read_manifest(folder)
+    # The cap may have been raised meanwhile, to let the run go on.
+    options = [
+        (m.protection, m.settings.training, m.settings.privacy.model_dump(exclude={"yearly_cap"}))
+        for m in (found, wanted)
+    ]
+    if options[0] != options[1]:
+        raise HomeroomError(f"{folder} began with other options. Give the same ones, or --overwrite to start again.")
+    if found.campus != wanted.campus:
+        raise HomeroomError(
+            f"The rooms, tasks or columns have changed since {folder} began. Use --overwrite to start again."
+        )
+    return found
