@@ -1,9 +1,12 @@
 """Alerts gathered into episodes, and the journal of their starts and ends. Nothing here spells an id."""
 
+import hmac
 import json
 import re
+import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
@@ -13,7 +16,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from homeroom.api.marks import FOLDER, digest, rows_path
 from homeroom.errors import HomeroomError
 from homeroom.live.recording import append
-from homeroom.storage import write_file
+from homeroom.storage import write_file, writing
 
 JOURNAL = "episodes.jsonl"
 GAP = 3600  # seconds; alerts closer than this are one episode, as thresholds assume
@@ -70,6 +73,15 @@ class Episodes:
             self._open = _OPEN.validate_json(self._saved)
         except ValidationError:
             raise HomeroomError(f"{self._path} is damaged. Remove it: only open episodes are lost.") from None
+
+    @cached_property
+    def _secret(self) -> bytes:
+        path = self._room / FOLDER / "secret"
+        if not path.exists():
+            with writing(path):
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_file(path, secrets.token_hex(32).encode())
+        return path.read_bytes()
 
     def __len__(self) -> int:
         return len(self._open)
@@ -153,7 +165,8 @@ class Episodes:
         self, place: str, task: str, kind: Kind, time: float, reason: str, sources: list[str], now: float
     ) -> _Open:
         # The same alerts give the same id, so a start that a crash repeats can be recognised.
-        name = digest(f"{self._room.name}/{task}/{kind}/{time}/{sources}")[:10]
+        # Without the room's secret, a reader could try each pupil's id until one gave this name.
+        name = hmac.digest(self._secret, f"{task}/{kind}/{time}/{sources}".encode(), "sha256").hex()[:10]
         start = datetime.fromtimestamp(time, self._zone)
         episode = Episode(
             id=name, room=self._room.name, task=task, kind=kind, start=start, reason=reason, sources=sources
