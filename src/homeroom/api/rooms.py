@@ -52,7 +52,15 @@ def refresh(
 
 def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
     shared = run.shared.models  # read before the threads start
-    run.save_consent(campus.tables, campus.without_consent)
+    emptied = {
+        (room, task): note.text
+        for note in campus.withheld
+        for room, task in run.places
+        if (room, task) == (note.room, note.task)
+    }
+    run.save_consent({*campus.tables, *(room for room, _ in emptied)}, campus.without_consent)
+    for place, why in emptied.items():
+        run.drop(*place, why)
 
     def fit(place: tuple[str, str]) -> None:
         room, task = place

@@ -35,6 +35,7 @@ class Campus:
     notes: list[Note]
     folder: Path | None
     without_consent: People = _NOBODY
+    withheld: tuple[Note, ...] = ()  # one for each room and task whose rows are all theirs
 
 
 def find_settings(
@@ -74,6 +75,7 @@ def load_campus(
             f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
         )
     tables: dict[str, dict[str, Table]] = {}
+    withheld = []
     for name, by_room in parts.items():
         if known and for_scoring and name not in tasks:
             notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
@@ -84,7 +86,7 @@ def load_campus(
             for room, given in by_room.items()
         }
         for room in [room for room, own in sheets.items() if not own]:
-            notes.append(Note(room, name, "skipped, since all of its rows belong to people without consent"))
+            withheld.append(Note(room, name, "skipped, since all of its rows belong to people without consent"))
             del sheets[room], by_room[room]
         if not sheets:
             continue
@@ -111,7 +113,7 @@ def load_campus(
     if not for_scoring and (elsewhere := sorted(set((roster or {}).values()) - set(tables))):
         notes.append(Note(None, None, f"{ROSTER} names rooms that have no readings here: {listing(elsewhere)}"))
     schema = Schema(tasks=dict(sorted(tasks.items())), rooms={room: tuple(own) for room, own in tables.items()})
-    return Campus(settings, schema, tables, roster, notes, folder, people)
+    return Campus(settings, schema, tables, roster, notes + withheld, folder, people, tuple(withheld))
 
 
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:

@@ -59,8 +59,9 @@ class People:
         return not text.strip().isdigit() and any(self.mentions(text))
 
     def rows(self, sheet: Sheet, declared: TaskSettings) -> pl.Series:
-        """Where a row names one of these people or, if it names nobody, its device or its file is named after one."""
-        named = self.lend_name_to(SUFFIX.sub("", Path(sheet.source).name)) and Path(sheet.source).is_file()
+        """Where a row names one of these people or, if it names nobody, its device, file or folder is named so."""
+        path = Path(sheet.source)
+        named = any(map(self.lend_name_to, (SUFFIX.sub("", path.name), path.parent.name))) and path.is_file()
         theirs = pl.repeat(named, len(sheet), eager=True)
         for column in id_columns(sheet, declared):
             theirs |= translate(column, self.lend_name_to, pl.Boolean).fill_null(False)

@@ -30,7 +30,7 @@ from homeroom.rights.rewriting import Cut, rewritten
 from homeroom.rights.survey import Request
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run, unfinished
-from homeroom.storage import new_folder, write_file, writing
+from homeroom.storage import is_taken, new_folder, write_file, writing
 
 _DRAFT = re.compile(r"\..+\.(csv|tsv|txt|gz|xlsx|parquet|safetensors|episode|rows|jsonl?)\.[a-z0-9_]{8}", re.IGNORECASE)
 
@@ -107,6 +107,9 @@ class Erasure:
                 write_file(path, content)
             for change in self.changes:
                 _apply(change)
+                folder = change.path.parent
+                if self.request.people.lend_name_to(folder.name) and not is_taken(folder):
+                    remove(folder)
         if self.run.exists():
             refit(Run(self.run), self.campus, self.doubtful, observe)
         files = (path for root in self._roots for folder in survey.walk(root, []) for path in folder)
@@ -124,7 +127,9 @@ def plan(run: str | Path, campus: str | Path, *, person: str | None = None, olde
         raise HomeroomError(f"{campus} is not a folder. Name the run first, then the campus.")
     opened = Run(unfinished(run) if not run.exists() and unfinished(run).exists() else run)
     erasure = Erasure(run, campus, request, opened.manifest, leftovers=exposed_parts(unfinished(run)))
-    earlier = run.with_name(f"{unfinished(run).name}.earlier")  # what a crash left of a run that was overwritten
+    earlier = unfinished(run).with_name(
+        f"{unfinished(run).name}.earlier"
+    )  # what a crash left of a run that was overwritten
     erasure.leftovers += [earlier] * earlier.is_dir()
     places, devices = places_of(campus, opened), {True: {request.person or ""} - {""}, False: set[str]()}
     with unwatched(campus):
@@ -136,6 +141,8 @@ def plan(run: str | Path, campus: str | Path, *, person: str | None = None, olde
     gone = {change.path for change in erasure.changes if change.content is None}
     for room, name in opened.places if run.exists() else ():
         task, files = opened.manifest.campus.tasks[name], set(places.get((room, name), ()))
+        if files & gone and request.person:  # only its name may have told whose the file was, and history has none
+            erasure.leftovers.append(opened.history_path(room, name))
         if files & gone or (task.time if request.before else task.person or task.device):
             erasure.doubtful.append((room, name))
             erasure.notes += [f"{room} will have no rows for {name}, so its model is dropped"] * (files <= gone)

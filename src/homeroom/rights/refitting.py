@@ -9,18 +9,16 @@ from threadpoolctl import threadpool_limits
 from homeroom.api.options import settings_for
 from homeroom.api.rooms import refresh
 from homeroom.api.stages import Observer
-from homeroom.campus.layout import find_files
+from homeroom.campus.layout import NoRooms, find_files
 from homeroom.campus.loading import Campus, load_campus, parts_by_task
 from homeroom.campus.settings import TrainingSettings
-from homeroom.campus.table import Note
-from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive, seeded
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
 from homeroom.privacy.gate import Gate
 from homeroom.runs import manifest as manifests
-from homeroom.runs.run import Cell, Run, Shared
+from homeroom.runs.run import Run, Shared
 from homeroom.storage import writing
 
 
@@ -31,7 +29,7 @@ def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], observe: Obse
     note = "its model was dropped when rows were erased; `homeroom refresh` fits a new one once it has rows"
     for room, task in doubtful:
         if loaded is None or task not in loaded.tables.get(room, {}):
-            run.save_cell(room, task, Cell(None, 0, (Note(room, task, note),)))
+            run.drop(room, task, note)
     if run.manifest.protection == "none":
         run.save_shared(_learnt_again(run.manifest.settings.training, loaded, observe) if loaded else Shared({}, ()))
         run.manifest = run.manifest.model_copy(update={"together": tuple(run.shared.models)})
@@ -43,7 +41,7 @@ def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], observe: Obse
 
 def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
     """The files that training reads, by room and task."""
-    with suppress(HomeroomError):
+    with suppress(NoRooms):
         parts = parts_by_task(find_files(campus)[0], list(run.manifest.campus.tasks))
         return {(room, task): files for task, rooms in parts.items() for room, files in rooms.items()}
     return {}
@@ -52,9 +50,10 @@ def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
 def _learnt_again(training: TrainingSettings, campus: Campus, observe: Observer) -> Shared:
     """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
     recipe, rows = Recipe(training, None), gather_campus(campus.tables, None)
-    tasks = [campus.schema.tasks[name] for name in rows]
+    tasks = [task for name in rows if recipe.shares(task := campus.schema.tasks[name])]
     plan, schedule = recipe.plan(tasks, len(campus.tables)), recipe.schedule(tasks)
     start = begin(recipe, seeded(recipe, tasks), plan.rooms)
+    progress = start
     with threadpool_limits(1, "blas"):
         for progress in drive(start, schedule, recipe, plan, SideBySide(rows, Gate(plan))):
             observe("Learning together", progress.done, len(schedule))

@@ -53,7 +53,9 @@ class Page:
     @property
     def when(self) -> list[pl.Series]:
         time = declared_column(self.sheet, self.roles, self.roles.time)
-        return time_columns(self.sheet, None if time is None else time.name, self.sheet.names)
+        ignored = set(map(key, self.roles.ignore))
+        free = [name for name in self.sheet.names if key(name) not in ignored]
+        return time_columns(self.sheet, None if time is None else time.name, free)
 
     @property
     def devices(self) -> list[pl.Series]:

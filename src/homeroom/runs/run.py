@@ -85,7 +85,7 @@ class Run:
     def history(self, room: str, like: Table) -> Table | None:
         """The last rows of each device that the room has seen, in the time zone of the table given."""
         place = room, like.task.name
-        path = self._path(*place, "history.parquet")
+        path = self.history_path(*place)
         if place not in self._histories:
             if not path.exists():
                 return None
@@ -98,8 +98,17 @@ class Run:
 
     def save_history(self, room: str, history: Table) -> None:
         history.frame.write_parquet(content := io.BytesIO())
-        write_file(self._path(room, history.task.name, "history.parquet"), content.getvalue())
+        write_file(self.history_path(room, history.task.name), content.getvalue())
         self._histories[room, history.task.name] = history.frame
+
+    def history_path(self, room: str, task: str) -> Path:
+        return self._path(room, task, "history.parquet")
+
+    def drop(self, room: str, task: str, why: str) -> None:
+        """Leave a room without its model and history for a task."""
+        self.save_cell(room, task, Cell(None, 0, (Note(room, task, why),)))
+        self.history_path(room, task).unlink(missing_ok=True)
+        self._histories.pop((room, task), None)
 
     def save_consent(self, rooms: Iterable[str], without: People) -> None:
         """Keep in each room whom it leaves out, for campuses that come without the list."""
