@@ -153,7 +153,8 @@ def part_strain(campuses, runs, plots):
     train, test = frames(campus / "train"), frames(campus / "test")
     own, test = train.pop("room-01"), {"room-01": {task: test["room-01"][task] for task in ("phone", "iot", "tablet")}}
     few, many = (
-        {"room-01": {task: own[task].sample(frac=1, random_state=0)[:rows] for task in test["room-01"]}} for rows in (30, 500)
+        {"room-01": {task: own[task].sample(frac=1, random_state=0)[:rows] for task in test["room-01"]}}
+        for rows in (30, 500)
     )
     for way, options in {"joined": {}, "alone": {"method": "alone"}}.items():
         with tempfile.TemporaryDirectory() as scratch:

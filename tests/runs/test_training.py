@@ -140,6 +140,15 @@ def test_a_room_too_small_for_a_threshold_is_counted_out(out):
     assert "air in room-0: too few rows for a false-alert budget of 1%; expect up to 3.2%" in notes
 
 
+def test_a_room_that_learns_its_incidents_alone_keeps_its_false_alert_budget(out):
+    def rows(seed, count, incidents):  # labels that no reading foretells can only be learnt by heart
+        frame = campuses.link(np.random.default_rng(seed), count, 0)
+        return frame.with_columns(label=(np.random.default_rng(seed).random(count) < incidents).astype(int))
+
+    run = train(out, {"room-0": {"link": rows(0, 300, 0.1)}}, method="alone")
+    assert homeroom.score_rows(run, "room-0", "link", rows(1, 3000, 0))["alert"].mean() < 0.035
+
+
 def test_a_room_without_labels_predicts_only_from_a_shared_model(tmp_path):
     frames = POSE | {"room-3": {"pose": POSE["room-3"]["pose"].drop("label")}}
     assert homeroom.evaluate(train(tmp_path / "a", frames), {"room-3": NEW["room-3"]}).overall["f1"] > 0.8

@@ -1,7 +1,7 @@
 """Fitting what stays in the rooms: the end of `train`, and all of `refresh`."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 from homeroom.api.marks import marked
@@ -15,7 +15,7 @@ from homeroom.federation.recipe import Recipe
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import room_model
-from homeroom.scoring.expert import latest, normal_rows
+from homeroom.scoring.expert import is_normal, latest, normal_rows
 from homeroom.scoring.faults import faults
 from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import Sources, Unfit
@@ -110,7 +110,8 @@ def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
     elif model is None:
         trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
         is_new = trunks and name not in manifest.drowned
-        return Sources(local.alone(training, rows, trunks[0] if is_new else None), "in the room")
+        train = partial(local.alone, training, trunk=trunks[0] if is_new else None)
+        return Sources(train(rows), "in the room", retrain=None if is_normal(rows).all() else train)
     elif model.layers and training.method in ("ditto", "tmc"):
         model = local.personal(training, model, rows, Recipe(training, None).pull)
     elif model.layers and manifest.protection != "none":

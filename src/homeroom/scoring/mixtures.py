@@ -10,7 +10,7 @@ from homeroom.models.features import features_of
 from homeroom.models.mixtures import Mixture
 from homeroom.models.sums import Sums
 from homeroom.models.task_model import TaskModel
-from homeroom.scoring.expert import Views, normal_rows, thinned
+from homeroom.scoring.expert import Views, is_normal, normal_rows, thinned
 
 _PRESENCE = 1.6  # rows shape a mixture through every pass of EM, so they count for more than their share of one
 _STEPS = 2
@@ -30,7 +30,7 @@ class AdaptedMixtures:
         if model.task.numbers:
             # One wrong reading among many hardly moves the density of the whole row.
             views["mixtures-reading"] = np.mean(readings, axis=0)[:, : len(model.task.numbers)].max(axis=1)
-        if model.incidents and model.knows_incidents:
+        if model.incidents:
             views["mixtures/incident"] = np.arcsinh((surprise - mixtures.surprise(model.incidents, points)[0]) / 10)
         return views
 
@@ -44,7 +44,17 @@ def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMix
             mixtures.without(mixture, _sums(mixture, points), model.bins.count / _PRESENCE) for mixture in shared
         )
     points = _points(model, table)
-    return AdaptedMixtures(replace(model, mixtures=tuple(_adapt(mixture, points) for mixture in shared), layers=None))
+    normal = tuple(_adapt(mixture, points) for mixture in shared)
+    return AdaptedMixtures(replace(model, mixtures=normal, incidents=_incidents(model, table, points), layers=None))
+
+
+def _incidents(model: TaskModel, table: Table, normal: np.ndarray) -> Mixture | None:
+    """The shared Gaussian of incidents or, where the noise hid those, one around the room's own."""
+    known = np.flatnonzero(~is_normal(table))
+    if model.knows_incidents >= 0.5 or not len(known) or model.whole is None:
+        return model.incidents if model.knows_incidents else None
+    whole, points = _adapt(model.whole, normal), model.points(features_of(thinned(table.take(known), _MOST_ROWS)))
+    return mixtures.update(whole, _sums(whole, points), 0.0, 2 * points.shape[1], mean_prior=0.2)
 
 
 def _points(model: TaskModel, table: Table) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One room's model for one task, and how it is fitted."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -62,6 +63,7 @@ class Sources:
     model: TaskModel | None
     trained: Literal["in the room", "together", "under noise"]  # the network, last
     pool: Table | None = None  # the other rooms' rows, under the pooled method
+    retrain: Callable[[Table], TaskModel] | None = None  # makes `model` anew, where the room taught it its incidents
 
 
 def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
@@ -100,7 +102,9 @@ def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: S
     tuning = table if model and model.task.label else normal_rows(table)  # only marks may label its rows
     return Experts(
         network=network.fit(model, tuning) if model and model.layers and "network" in wanted else None,
-        mixtures=mixtures.fit(model, table, held) if model and model.mixtures and "mixtures" in wanted else None,
+        mixtures=mixtures.fit(model, table, None if sources.retrain else held)
+        if model and model.mixtures and "mixtures" in wanted
+        else None,
         neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
         forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
         context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
@@ -112,7 +116,9 @@ def _held_out(table: Table, names: list[str], sources: Sources, settings: Settin
     folds, views = folds_of(table), dict[str, np.ndarray]()
     for fold in np.unique(folds):
         rest, held = table.take(np.flatnonzero(folds != fold)), table.take(np.flatnonzero(folds == fold))
-        for name, view in _fit_experts(rest, held, sources, settings).judge(held, history=rest).items():
+        # A model that has seen a row's label is far too sure of it, which would put the threshold too low.
+        own = replace(sources, model=sources.retrain(rest)) if sources.retrain else sources
+        for name, view in _fit_experts(rest, held, own, settings).judge(held, history=rest).items():
             views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[folds == fold] = view
     return {
         name: np.where(np.isnan(view), np.nanmedian(view, axis=0), view)
@@ -128,7 +134,8 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
         # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
         enough = len(table) / 750 if sources.trained == "in the room" else model.bins.count / 2500
         trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
-        trust |= dict.fromkeys((f"network{INCIDENT}", f"mixtures{INCIDENT}"), model.knows_incidents)
+        trust[f"network{INCIDENT}"] = model.knows_incidents
+        trust[f"mixtures{INCIDENT}"] = max(model.knows_incidents, incidents / (incidents + 3))
     if experts.context:
         # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
         for name in ("network", "mixtures", "mixtures-reading", "neighbours"):
