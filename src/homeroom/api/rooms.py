@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from pathlib import Path
 
+import numpy as np
+
 from homeroom.api.marks import marked
 from homeroom.api.options import Given, settings_for
 from homeroom.api.stages import Observer, each, unobserved
@@ -20,7 +22,8 @@ from homeroom.scoring.faults import faults
 from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import Sources, Unfit
 
-_ENOUGH_TO_RETRAIN = 400  # rows with which a room can train the noise out of a shared denoiser
+_ENOUGH_TO_RETRAIN = 400  # rows
+_BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
 
 
 def refresh(
@@ -91,6 +94,8 @@ def _remarks(room: str, table: Table, shared: TaskModel | None) -> Iterator[Note
         yield Note(room, task, f"the room's own experts learn from the latest {most:,} of its {len(table):,} rows")
     if shared is None:
         return
+    if _outweighs(table, shared):
+        yield Note(room, task, "its own rows outweigh the noisy shared model, so the room learnt this task alone")
     if lost := [n.name for n, found in zip(shared.task.numbers, shared.encoding.located, strict=True) if not found]:
         yield Note(
             None,
@@ -107,19 +112,29 @@ def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
     rows = normal_rows(rows) if model and not model.task.label else rows  # it cannot tell marked incidents apart
     if not Recipe(training, None).shares(table.task):
         model = None
-    elif model is None:
+    elif model is None or _outweighs(table, model):
         trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
-        is_new = trunks and name not in manifest.drowned
+        is_new = trunks and model is None and name not in manifest.drowned
         train = partial(local.alone, training, trunk=trunks[0] if is_new else None)
         return Sources(train(rows), "in the room", retrain=None if is_normal(rows).all() else train)
     elif model.layers and training.method in ("ditto", "tmc"):
         model = local.personal(training, model, rows, Recipe(training, None).pull)
-    elif model.layers and manifest.protection != "none":
-        unlabelled = table.task.kind == "anomaly" and model.knows_incidents < 0.5
-        if not (unlabelled and len(table) >= _ENOUGH_TO_RETRAIN):
+    elif model.layers and model.bins.class_noise:
+        if not _can_retrain(table, model):
             return Sources(model, "under noise")
         return Sources(local.personal(training, model, rows, pull=0.0), "in the room")
     others = [tables[name] for other, tables in campus.tables.items() if other != room and name in tables]
     return Sources(
         model, "together", reduce(Table.followed_by, others) if others and training.method == "pooled" else None
     )
+
+
+def _can_retrain(table: Table, shared: TaskModel) -> bool:
+    """Whether the room has the rows to train the noise out of a shared denoiser, and no labels to learn by heart."""
+    return table.task.kind == "anomaly" and not shared.task.label and len(table) >= _ENOUGH_TO_RETRAIN
+
+
+def _outweighs(table: Table, shared: TaskModel) -> bool:
+    """Whether the room's own rows tell it more than the noisy shared models can."""
+    worth = shared.whole.evidence[0] if shared.whole and shared.bins.class_noise else np.inf
+    return _can_retrain(table, shared) and len(table) > _BREADTH * worth

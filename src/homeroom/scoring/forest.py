@@ -1,6 +1,7 @@
 """The room's own forest, where it has labels. scikit-learn grows it, and it is kept as plain arrays."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,24 +39,25 @@ class Forest:
 
 def fit(table: Table, trees: int, seed: int) -> Forest:
     """`table` must have a labelled row. For anomalies, a row not known to be an incident counts as normal."""
-    from sklearn import config_context, ensemble  # slow to import, and scoring never needs it
+    from sklearn import config_context, tree  # slow to import, and scoring never needs it
 
     task = table.task
     table = latest(table if task.kind == "anomaly" else table.take(np.flatnonzero(~np.isnan(table.labels))), _MOST_ROWS)
     measure, labels = scale.fit(table), np.nan_to_num(table.labels)
-    options = {"n_estimators": trees, "random_state": seed, "max_leaf_nodes": _MOST_LEAVES}
-    with config_context(skip_parameter_validation=True, assume_finite=True):
-        if task.kind == "regression":
-            grown = ensemble.ExtraTreesRegressor(min_samples_leaf=2, max_features=0.7, **options)
-            grown.fit(_inputs(measure, table), labels.clip(-1e100, 1e100))
-            outputs = np.ones((1, 1))
-        else:
-            grown = ensemble.ExtraTreesClassifier(class_weight="balanced", **options)
-            grown.fit(_inputs(measure, table), labels.astype(int))
-            outputs = np.eye(len(task.classes) if task.kind == "classification" else 2, dtype=np.float32)[
-                grown.classes_
-            ]
-    parts = [estimator.tree_ for estimator in grown.estimators_]
+    x = _inputs(measure, table)
+    if task.kind == "regression":
+        grower = partial(tree.ExtraTreeRegressor, min_samples_leaf=2, max_features=0.7)
+        y, weights, outputs = labels.clip(-1e100, 1e100), None, np.ones((1, 1))
+    else:
+        classes, y, counts = np.unique(labels.astype(int), return_inverse=True, return_counts=True)
+        grower, weights = partial(tree.ExtraTreeClassifier), (len(y) / len(classes) / counts)[y]
+        outputs = np.eye(len(task.classes) or 2, dtype=np.float32)[classes]
+    # On a room's few rows, the checks and copies of scikit-learn's own ensemble cost more than its trees.
+    with config_context(skip_parameter_validation=True):
+        parts = [
+            grower(max_leaf_nodes=_MOST_LEAVES, random_state=state).fit(x, y, weights, check_input=False).tree_
+            for state in np.random.RandomState(seed).randint(np.iinfo(np.int32).max, size=trees)
+        ]
     sizes = [part.node_count for part in parts]
     roots = np.cumsum([0, *sizes[:-1]])
     children = np.concatenate([np.column_stack([part.children_left, part.children_right]) for part in parts])

@@ -1,6 +1,8 @@
 """One room's model for one task, and how it is fitted."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -41,9 +43,16 @@ class Experts:
     def judge(self, table: Table, history: Table | None = None) -> Views:
         """`table` must have a row. Only time context sees rows together, and the `history` before them."""
         by_row: list[Expert] = [one for one in (self.network, self.mixtures, self.neighbours, self.forest) if one]
-        parts = [
-            {name: view for expert in by_row for name, view in expert.judge(chunk).items()} for chunk in _chunks(table)
-        ]
+
+        def views_of(chunk: Table) -> Views:
+            return {name: view for expert in by_row for name, view in expert.judge(chunk).items()}
+
+        if len(table) <= _CHUNK:
+            parts = [views_of(table)]
+        else:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+                chunks = np.split(np.arange(len(table)), range(_CHUNK, len(table), _CHUNK))
+                parts = list(pool.map(lambda rows: views_of(table.take(rows)), chunks))
         views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return views | (self.context.judge(table, history) if self.context else {})
 
@@ -94,17 +103,17 @@ def _taught(model: TaskModel | None) -> bool:
 
 
 def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: Settings) -> Experts:
-    task, model, wanted = table.task, sources.model, settings.training.experts
+    task, model, wanted = table.task, sources.model, set(settings.training.experts)
     own, anomaly = table.followed_by(sources.pool), task.kind == "anomaly"
     labelled = task.label and np.any(~is_normal(own) if anomaly else ~np.isnan(own.labels))
     timed = anomaly and task.numbers and table.frame[TIME].count() > 0
-    trees = _TREES if held is None else _FOLD_TREES
+    trees, seen = _TREES if held is None else _FOLD_TREES, None if sources.retrain else held
+    if anomaly and sources.trained == "under noise" and "own" in wanted and model and not model.knows_incidents:
+        wanted.discard("network")  # with no incidents to find, a noisy one adds nothing to the other experts
     tuning = table if model and model.task.label else normal_rows(table)  # only marks may label its rows
     return Experts(
         network=network.fit(model, tuning) if model and model.layers and "network" in wanted else None,
-        mixtures=mixtures.fit(model, table, None if sources.retrain else held)
-        if model and model.mixtures and "mixtures" in wanted
-        else None,
+        mixtures=mixtures.fit(model, table, seen) if model and model.mixtures and "mixtures" in wanted else None,
         neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
         forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
         context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
@@ -141,9 +150,3 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
         for name in ("network", "mixtures", "mixtures-reading", "neighbours"):
             trust[name] = trust.get(name, 1.0) * (1 - 0.6 * experts.context.foresight**2)
     return trust
-
-
-def _chunks(table: Table) -> list[Table]:
-    if len(table) <= _CHUNK:
-        return [table]
-    return [table.take(np.arange(first, min(first + _CHUNK, len(table)))) for first in range(0, len(table), _CHUNK)]
