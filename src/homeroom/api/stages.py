@@ -1,11 +1,11 @@
 """Reporting progress, and working on several rooms at once."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
+
+from homeroom.cores import side_by_side
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -19,12 +19,8 @@ def unobserved(stage: str, done: int, steps: int) -> None:
 def each(stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer) -> list[B]:
     """`work` on every item. A room's matrices are small, so cores go further on rooms than within a product."""
     results: list[B] = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
-    try:
-        with threadpool_limits(1, "blas"):
-            for result in pool.map(work, items):
-                results.append(result)
-                observe(stage, len(results), len(items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with threadpool_limits(1, "blas"):
+        for result in side_by_side(work, items):
+            results.append(result)
+            observe(stage, len(results), len(items))
     return results

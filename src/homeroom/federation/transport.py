@@ -1,11 +1,12 @@
 """How the driver reaches the rooms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
+from homeroom.cores import side_by_side
 from homeroom.federation.public import Public
 from homeroom.federation.releases import COMPUTATIONS, key
 from homeroom.federation.rows import Rows
@@ -25,15 +26,24 @@ class Transport(Protocol):
 
 def contribution(release: str, public: Public, rows: Mapping[str, Rows], clip: Clipper) -> Sums:
     """The sum over `rows` and over all public tasks, before noise. A task without rows gives zeros."""
-    computation, total = COMPUTATIONS[release], dict[str, np.ndarray]()
-    for task, model in public.models.items():
+    computation = COMPUTATIONS[release]
+
+    def of_task(task: str) -> Sums:
         chosen = rows[task]
         if computation.sampled and (rate := public.rate(task)) < 1:
-            chosen = chosen.take(np.flatnonzero((chosen.dice(public.draw) < rate) | model.is_incident(chosen.features)))
-        for first in range(0, max(len(chosen), 1), _CHUNK):
-            sums = computation.contribute(public, task, chosen.take(slice(first, first + _CHUNK)), clip)
-            for name, value in sums.items():
-                total[key(task, name)] = total.get(key(task, name), 0) + value
+            kept = (chosen.dice(public.draw) < rate) | public.models[task].is_incident(chosen.features)
+            chosen = chosen.take(np.flatnonzero(kept))
+        chunks = (chosen.take(slice(first, first + _CHUNK)) for first in range(0, max(len(chosen), 1), _CHUNK))
+        sums = _added(computation.contribute(public, task, chunk, clip) for chunk in chunks)
+        return {key(task, name): value for name, value in sums.items()}
+
+    return _added(side_by_side(of_task, list(public.models)))
+
+
+def _added(parts: Iterable[Sums]) -> Sums:
+    total = Sums()
+    for part in parts:
+        total |= {name: total[name] + value if name in total else value for name, value in part.items()}
     return total
 
 

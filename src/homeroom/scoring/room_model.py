@@ -1,8 +1,6 @@
 """One room's model for one task, and how it is fitted."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Table
+from homeroom.cores import side_by_side
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, thresholds
 from homeroom.scoring.blend import Blend
@@ -44,15 +43,11 @@ class Experts:
         """`table` must have a row. Only time context sees rows together, and the `history` before them."""
         by_row: list[Expert] = [one for one in (self.network, self.mixtures, self.neighbours, self.forest) if one]
 
-        def views_of(chunk: Table) -> Views:
+        def views_from(first: int) -> Views:
+            chunk = table if len(table) <= _CHUNK else table.take(np.arange(first, min(first + _CHUNK, len(table))))
             return {name: view for expert in by_row for name, view in expert.judge(chunk).items()}
 
-        if len(table) <= _CHUNK:
-            parts = [views_of(table)]
-        else:
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-                chunks = np.split(np.arange(len(table)), range(_CHUNK, len(table), _CHUNK))
-                parts = list(pool.map(lambda rows: views_of(table.take(rows)), chunks))
+        parts = list(side_by_side(views_from, range(0, len(table), _CHUNK)))
         views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return views | (self.context.judge(table, history) if self.context else {})
 

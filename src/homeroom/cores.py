@@ -1,0 +1,21 @@
+"""Spreading work over the machine's cores. NumPy, XLA and scikit-learn let go of the interpreter while they compute."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def side_by_side(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
+    """The results, in the order of the items. After an error, items that have not begun are dropped."""
+    if len(items) < 2:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    try:
+        yield from pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
