@@ -24,6 +24,13 @@ def test_a_narrow_column_is_found_wherever_it_lies(mean, deviation, seed):
     assert np.median(measured.scale) == pytest.approx(deviation, rel=0.4)
 
 
+def test_a_far_bucket_that_noise_lifts_does_not_stretch_the_column():
+    values, blank = np.random.default_rng(0).normal(200, 40, (2000, 1)), bins.start([None], 0)
+    counts = bins.contribute(blank, values, np.full(2000, -1), np.ones_like)["counts"]
+    counts[np.searchsorted(blank.edges[0], 1e10)] += 4.5 * 5
+    assert bins.update(blank, {"counts": counts}, noise=5).quantiles.max() <= 512
+
+
 def test_without_noise_the_quantiles_are_numpys():
     values = np.random.default_rng(0).lognormal(3, 1, (5000, 1))
     values[:500] = np.nan

@@ -10,6 +10,7 @@ ZOOMS = 3
 LEVELS = np.linspace(0, 1, 65)
 _POWERS = 2.0 ** np.arange(-24, 45)
 _BY_EXPONENT = np.concatenate([-_POWERS[::-1], _POWERS])
+_EXPONENTS = np.abs(np.arange(1 - len(_POWERS), len(_POWERS)))  # of the buckets between those; 0 around zero
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ def _standing_out(counts: np.ndarray, noise: float) -> np.ndarray:
         # Buckets that are already kept lend nothing, or their neighbours' noise would always pass with them.
         high = np.convolve(counts * ~kept, np.ones(width), "valid") > 4 * noise * np.sqrt(width)
         kept |= (np.convolve(high, np.ones(width)) > 0) & (counts > 1.5 * noise)
-    return counts * kept
+    # Among so many buckets one passes by chance now and then, and at a wild exponent it would flatten the column.
+    # So a doubtful one must be near a sure one, in either sign.
+    sure = _EXPONENTS[(counts > 5.5 * noise) | (counts == counts.max())]
+    near = (sure.max() + 2 >= _EXPONENTS) & ((sure.min() - 4 <= _EXPONENTS) | (_EXPONENTS == 0))
+    return counts * (kept & near)
 
 
 def _without_strays(mass: np.ndarray) -> np.ndarray:
@@ -107,13 +112,12 @@ def _without_strays(mass: np.ndarray) -> np.ndarray:
     It would set the column's scale, and squeeze every other room's values into one piece. A thin tail does not, and
     zero has no unit.
     """
-    exponents = np.abs(np.arange(len(mass)) - len(mass) // 2)  # 0 for the bucket around zero
-    sized = mass * (exponents > 0)
+    sized = mass * (_EXPONENTS > 0)
     if not sized.any():
         return mass
-    low, middle, high = np.quantile(exponents, [0.25, 0.5, 0.75], weights=sized, method="inverted_cdf")
+    low, middle, high = np.quantile(_EXPONENTS, [0.25, 0.5, 0.75], weights=sized, method="inverted_cdf")
     low, high = max(low, middle - 3), min(high, middle + 3)  # a large room may reach a quartile by itself
-    for strays in (exponents > high + 4, (exponents < low - 4) & (exponents > 0)):
+    for strays in (high + 4 < _EXPONENTS, (low - 4 > _EXPONENTS) & (_EXPONENTS > 0)):
         if mass[strays].sum() > 0.04 * mass.sum():
             mass = mass * ~strays
     return mass
