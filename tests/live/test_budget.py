@@ -8,11 +8,11 @@ from homeroom.scoring.thresholds import NormalScores
 
 @pytest.mark.parametrize("days", [7, 14])
 def test_a_short_history_keeps_a_budget_that_its_highest_score_cannot(days):
-    """An exponential score passes x with the chance exp(-x), so the true rate is known."""
+    """An exponential score passes x with the chance exp(-x), so the true rate is known. The aim is half the budget."""
     alerts, histories = (
         AlertSettings(episodes_per_day=0.02),
         np.random.default_rng(0).exponential(size=(2000, 24 * days)),
     )
     normals = [NormalScores(hours, hours, days) for hours in np.sort(histories)]
     assert np.mean([24 * np.exp(-normal.cut(alerts)) for normal in normals]) > 0.06
-    assert 0.015 < np.mean([24 * np.exp(-opening_score(normal, alerts)) for normal in normals]) < 0.03
+    assert 0.0075 < np.mean([24 * np.exp(-opening_score(normal, alerts)) for normal in normals]) < 0.015

@@ -1,4 +1,4 @@
-"""The score that opens an episode, where a history is too short for a threshold to keep the budget."""
+"""The score that opens an episode, which is stricter than the threshold of an alert."""
 
 import numpy as np
 
@@ -12,8 +12,11 @@ def opening_score(normal: NormalScores, alerts: AlertSettings) -> float:
     """No threshold lies above the highest normal score, which is passed about once in as many days as it took.
 
     A rarer budget follows an exponential tail on from there. Its scale is a median, which unlabelled incidents among
-    the highest hours hardly move.
+    the highest hours hardly move. It aims at half the budget, since the denoiser has seen the rows that gave the normal
+    scores, and new rows pass them up to twice as often.
     """
+    if alerts.episodes_per_day:
+        alerts = alerts.model_copy(update={"episodes_per_day": alerts.episodes_per_day / 2})
     top, allowed = normal.hours[-_TAIL_HOURS - 1 :], (alerts.episodes_per_day or np.inf) * normal.days
     if len(top) < 2 or allowed >= 1:
         return normal.cut(alerts)
