@@ -25,7 +25,7 @@ def test_pivoting_agrees_with_pandas(read, readings):
     lines = [f"{name},{value},{1772438400 + 60 * minute}\n" for (minute, name), value in readings.items()]
     table = read(HISTORY + "".join(lines), t={"hold_minutes": 30})
     fresh = pd.Series(readings, dtype=float).unstack().sort_index()
-    np.testing.assert_array_equal(table.fresh_numbers, fresh)
+    np.testing.assert_array_equal(table.fresh.numbers, fresh)
     np.testing.assert_array_equal(table.numbers, fresh.reindex(range(201)).ffill(limit=30).loc[fresh.index])
 
 

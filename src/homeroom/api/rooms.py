@@ -119,7 +119,7 @@ def _sources(run: Run, campus: Campus, room: str, table: Table) -> Sources:
         return Sources(train(rows), "in the room", retrain=None if is_normal(rows).all() else train)
     elif model.layers and training.method in ("ditto", "tmc"):
         model = local.personal(training, model, rows, Recipe(training, None).pull)
-    elif model.layers and model.bins.class_noise:
+    elif model.layers and model.noisy:
         if not _can_retrain(table, model):
             return Sources(model, "under noise")
         return Sources(local.personal(training, model, rows, pull=0.0), "in the room")
@@ -136,5 +136,5 @@ def _can_retrain(table: Table, shared: TaskModel) -> bool:
 
 def _outweighs(table: Table, shared: TaskModel) -> bool:
     """Whether the room's own rows tell it more than the noisy shared models can."""
-    worth = shared.whole.evidence[0] if shared.whole and shared.bins.class_noise else np.inf
+    worth = shared.whole.evidence[0] if shared.whole and shared.noisy else np.inf
     return _can_retrain(table, shared) and len(table) > _BREADTH * worth

@@ -45,6 +45,11 @@ class Task(Section):
     without_consent: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
 
     @property
+    def has_incidents(self) -> bool:
+        """Whether a label of 1 marks a known incident."""
+        return self.kind == "anomaly" and self.label is not None
+
+    @property
     def feature_names(self) -> list[str]:
         return [number.name for number in self.numbers] + [category.name for category in self.categories]
 

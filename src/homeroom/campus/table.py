@@ -48,11 +48,6 @@ class Table:
         return replace(self, frame=self.frame.with_columns(once), held=None)
 
     @cached_property
-    def fresh_numbers(self) -> np.ndarray:
-        """`numbers`, with NaN where a value was held."""
-        return self.fresh.numbers
-
-    @cached_property
     def labels(self) -> np.ndarray:
         """(rows,), NaN where unknown."""
         return self.frame[LABEL].to_numpy()

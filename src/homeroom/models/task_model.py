@@ -43,9 +43,14 @@ class TaskModel:
         return Shape(len(self.task.numbers), slot_count(self.task), labels, self.task.kind == "anomaly", hidden)
 
     @property
+    def noisy(self) -> bool:
+        """Whether it was learnt under privacy noise."""
+        return self.bins.class_noise > 0
+
+    @property
     def knows_incidents(self) -> float:
         """From 0 to 1: how clearly known incidents stand out from the noise."""
-        if self.task.kind != "anomaly" or not self.task.label:
+        if not self.task.has_incidents:
             return 0.0
         count = max(float(self.bins.classes[1]) - 2 * self.bins.class_noise, 0)
         return count**2 / (count**2 + 9 + (2.5 * self.bins.class_noise) ** 2)
@@ -56,7 +61,7 @@ class TaskModel:
         return model
 
     def is_incident(self, features: Features) -> np.ndarray:
-        return (features.labels == 1) & (self.task.kind == "anomaly" and self.task.label is not None)
+        return (features.labels == 1) & self.task.has_incidents
 
     def classes(self, features: Features) -> np.ndarray:
         """(rows,) indices, -1 where there is none. Incidents are rare, so an unlabelled row counts as normal."""

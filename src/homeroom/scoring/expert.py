@@ -22,7 +22,7 @@ class Expert(Protocol):
 
 def is_normal(table: Table) -> np.ndarray:
     """(rows,) Known incidents are kept out of what counts as normal."""
-    return ~((table.labels == 1) & (table.task.kind == "anomaly" and table.task.label is not None))
+    return ~((table.labels == 1) & table.task.has_incidents)
 
 
 def normal_rows(table: Table) -> Table:

@@ -38,7 +38,7 @@ class AdaptedMixtures:
 def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMixtures:
     """Mixtures fitted without noise know the rows that are `held` out too well, so their part is taken out first."""
     shared = model.mixtures
-    if held is not None and not model.bins.class_noise:
+    if held is not None and not model.noisy:
         points = _points(model, held)
         shared = tuple(
             mixtures.without(mixture, _sums(mixture, points), model.bins.count / _PRESENCE) for mixture in shared
