@@ -5,8 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
 A = TypeVar("A")
 B = TypeVar("B")
+
+# glibc hands large blocks back to the system at once, and faulting them in again would double the time of our work on
+# arrays. Once a block of this size has been freed, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
+np.empty(30 << 20, np.uint8)
 
 
 def side_by_side(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:

@@ -11,6 +11,7 @@ from homeroom.campus.settings import PrivacySettings
 from homeroom.federation.driver import begin, seeded
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
+from homeroom.privacy import accounting
 from homeroom.privacy.gate import BudgetSpent, Gate
 from homeroom.privacy.ledger import Ledger
 from homeroom.privacy.noise import SecretGenerator
@@ -77,3 +78,11 @@ def test_the_gate_charges_before_it_computes_and_stops_at_its_budget(tmp_path):
     with pytest.raises(BudgetSpent):
         restarted.summed("sum", 3, zeros)
     assert Ledger(path).spent_this_year() == pytest.approx(plan.budget)
+
+
+@pytest.mark.parametrize("delta", [1e-12, 1e-5, 1e-3])
+@pytest.mark.parametrize("epsilon", [0.01, 0.5, 4, 100])
+def test_costs_agree_with_the_reference_accountant(epsilon, delta):
+    cost = accounting.cost_of(epsilon, delta)
+    assert cost == pytest.approx(dp_accounting.gaussian_mechanism.get_sigma_gaussian(epsilon, delta) ** -2, rel=1e-8)
+    assert accounting.epsilon_of(cost, delta) == pytest.approx(epsilon, rel=1e-8)

@@ -15,7 +15,7 @@ from homeroom.federation.public import Public
 from homeroom.federation.rows import Rows
 from homeroom.models import bins, gradient, mixtures, network, regimes
 from homeroom.models.features import dimensions
-from homeroom.models.network import Batch
+from homeroom.models.network import Batch, Layers
 from homeroom.models.sums import Sums
 from homeroom.models.task_model import TaskModel, has_mixtures
 from homeroom.privacy.gate import Clipper
@@ -129,7 +129,8 @@ def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -
     batch, groups = _batch(public, task, rows)
     weigh = clip(rows.shares).scaled(weights[rows.rooms, groups] / weights.max())
     weigh = weigh._replace(bound=weigh.bound / _ROUNDING)
-    sums = gradient.summed(model.shape, model.layers, model.encoding.knots, batch, weigh)._asdict()
+    x = model.inputs(batch.z, rows.features.slots)
+    sums = Layers(*gradient.summed(*network.backward(model.shape, model.layers, x, batch), weigh))._asdict()
     # A task's own layers are rescaled by the coordinator, after the noise. Only the trunk needs α beforehand.
     return sums | {TRUNK: sums[TRUNK] * (scales[task] / max(scales.values()))}
 

@@ -13,7 +13,7 @@ from homeroom.federation.rows import Rows
 from homeroom.models.sums import Sums
 from homeroom.privacy.gate import Clipper, Gate
 
-_CHUNK = 8192  # rows in memory at once
+_CHUNK = 1024  # rows whose work fits in the processor's cache
 
 
 class Transport(Protocol):

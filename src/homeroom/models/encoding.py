@@ -10,6 +10,8 @@ from homeroom.models.bins import Bins
 PIECES = 12
 REACH = 4.0  # how far past the outer knots the network can see
 _KNOTS = np.linspace(1, 63, PIECES + 1).round().astype(int)  # positions in `bins.LEVELS`
+_HEIGHT = (6 / PIECES) ** 0.5
+_USUAL = 1 - (np.arange(PIECES, dtype=np.float32)[:, None] + 0.5) / PIECES  # how far each piece is climbed, on average
 _BEND = 3.0  # standardised values are linear up to about here, and logarithmic beyond
 
 
@@ -55,12 +57,15 @@ def inputs(knots: Any, z: Any, categories: Any) -> Any:
     it is missing. A row's norm is about 1 whatever the number of columns. Works on NumPy and JAX arrays.
     """
     xp = z.__array_namespace__()
-    missing = xp.isnan(z)
-    z = xp.where(missing, 0, z)
-    climbed = ((z[:, :, None] - knots[:, :-1]) / xp.diff(knots).clip(0.02)).clip(0, 1)
-    usual = 1 - (xp.arange(PIECES, dtype=z.dtype) + 0.5) / PIECES
-    pieces = xp.where(missing[:, :, None], 0, climbed - usual) * (6 / PIECES) ** 0.5
-    beyond = (z - z.clip(knots[:, 0], knots[:, -1])).clip(-REACH, REACH) / 2
-    parts = [pieces.reshape(len(z), z.shape[1] * PIECES), beyond, missing.astype(z.dtype), categories]
-    constant = xp.full((len(z), 1), 0.5, dtype=z.dtype)
-    return xp.concat([*(part / max(z.shape[1], 1) ** 0.5 for part in parts), constant], axis=1)
+    (rows, columns), share = z.shape, max(z.shape[1], 1) ** -0.5
+    # Rows lie along the last axis until the end, since NumPy is slow along a short one.
+    missing = xp.isnan(z.T)
+    z, knots, height = xp.where(missing, 0, z.T).astype(xp.float32), knots.astype(xp.float32), _HEIGHT * share
+    pieces = z[:, None] - knots[:, :-1, None]
+    pieces *= (height / (knots[:, 1:] - knots[:, :-1]).clip(0.02))[:, :, None]
+    pieces = pieces.clip(0, height)
+    pieces -= height * _USUAL
+    pieces *= (~missing[:, None]).astype(xp.float32)
+    beyond = (z - z.clip(knots[:, :1], knots[:, -1:])).clip(-REACH, REACH) / 2
+    rest = xp.concat([beyond, missing, categories.T]) * share
+    return xp.concat([pieces.reshape(columns * PIECES, rows), rest, xp.full((1, rows), 0.5, dtype=xp.float32)]).T

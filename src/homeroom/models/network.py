@@ -1,6 +1,6 @@
 """The multi-task network: a trunk that all tasks share, and each task's adapter and heads.
 
-Everything here works on NumPy and JAX arrays alike, so that scoring needs neither JAX nor a compilation.
+Everything here works on NumPy and JAX arrays alike, so that nothing needs a compilation.
 """
 
 from typing import Any, NamedTuple
@@ -56,15 +56,34 @@ def start(shape: Shape, rng: np.random.Generator) -> Layers:
     return Layers(*(layer.astype(np.float32) for layer in layers))
 
 
-def forward(layers: Layers, x: Any, taps: Any = (0, 0, 0, 0)) -> tuple[Any, Layers]:
-    """(rows, outputs), and what went into each layer. `taps` are added to what comes out of each."""
+def forward(layers: Layers, x: Any) -> tuple[Any, Layers]:
+    """(rows, outputs), and what went into each layer."""
     xp = x.__array_namespace__()
-    adapted = xp.maximum(x @ layers.adapter + taps[0], 0)
-    latent = adapted + xp.maximum(adapted @ layers.trunk + taps[1], 0)
-    direct = (_SKIP * x) @ layers.skip + taps[3]
-    outputs = latent @ layers.heads + taps[2]
-    outputs = outputs + xp.pad(direct, ((0, 0), (0, outputs.shape[1] - direct.shape[1])))
-    return outputs, Layers(x, adapted, latent, _SKIP * x)
+    adapted = xp.maximum(_product(x, layers.adapter), 0)
+    latent = adapted + xp.maximum(_product(adapted, layers.trunk), 0)
+    outputs = _product(latent, layers.heads)
+    if direct := layers.skip.shape[1]:
+        outputs = _joined([outputs[:, :direct] + _SKIP * _product(x, layers.skip), outputs[:, direct:]])
+    return outputs, Layers(x, adapted, latent, x)
+
+
+def backward(shape: Shape, layers: Layers, x: Any, batch: Batch) -> tuple[Layers, Layers]:
+    """What went into each layer, and the slope of each row's loss along what came out of it."""
+    outputs, seen = forward(layers, x)
+    heads = _slopes(shape, outputs, batch)
+    latent = _product(heads, layers.heads.T)
+    trunk = latent * (seen.heads > seen.trunk)
+    adapter = (latent + _product(trunk, layers.trunk.T)) * (seen.trunk > 0)
+    return seen, Layers(adapter, trunk, heads, _SKIP * heads[:, : layers.skip.shape[1]])
+
+
+def _product(rows: Any, weights: Any) -> Any:
+    """`rows @ weights`, with each column in one piece of memory. NumPy is slow along a short last axis."""
+    return (weights.T @ rows.T).T
+
+
+def _joined(parts: list[Any]) -> Any:
+    return parts[0].__array_namespace__().concat([part.T for part in parts]).T
 
 
 def split(shape: Shape, outputs: Any) -> tuple[Any, Any, Any]:
@@ -82,6 +101,21 @@ def losses(shape: Shape, outputs: Any, batch: Batch) -> Any:
     denoising = _huber(xp.where(xp.isnan(batch.z), 0, blur - true_blur)) if shape.denoises else 0
     unsupervised = _REGIME_WEIGHT * _cross_entropy(regime, true_regime) + denoising / max(shape.columns, 1) ** 0.5
     return xp.where(batch.supervised > 0, batch.supervised * supervised, unsupervised)
+
+
+def _slopes(shape: Shape, outputs: Any, batch: Batch) -> Any:
+    """(rows, outputs) the derivatives of `losses`."""
+    xp = outputs.__array_namespace__()
+    label, regime, blur = split(shape, outputs)
+    true_label, true_regime, true_blur = split(shape, batch.targets)
+    weight, rest = batch.supervised[:, None], batch.supervised[:, None] <= 0
+    parts = [
+        weight * (xp.exp(log_softmax(label)) - true_label if shape.labels > 1 else (label - true_label).clip(-2, 2)),
+        rest * (_REGIME_WEIGHT * (xp.exp(log_softmax(regime)) - true_regime)),
+    ]
+    if shape.denoises:
+        parts.append((rest & ~xp.isnan(batch.z)) * (blur - true_blur).clip(-2, 2) / max(shape.columns, 1) ** 0.5)
+    return _joined(parts)
 
 
 def relative_losses(shape: Shape, outputs: np.ndarray, batch: Batch) -> np.ndarray:

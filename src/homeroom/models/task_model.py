@@ -96,7 +96,13 @@ class TaskModel:
             blur = _blurs(shape.columns)[(dice * _BLURS**2).astype(int) % _BLURS] * self.encoding.located
             z = z + network.BLUR * blur * (supervised == 0)[:, None]
             targets.append(blur)
-        return Batch(z, one_hot(features.slots, shape.slots), np.hstack(targets), supervised)
+        columns = np.concatenate([target.T for target in targets], dtype=np.float32)
+        return Batch(
+            np.asfortranarray(z, np.float32),
+            one_hot(features.slots, shape.slots),
+            columns.T,
+            supervised.astype(np.float32),
+        )
 
     def _class_weights(self) -> np.ndarray:
         """Weights with a mean of 1 over rows, which even out incidents wholly and other classes by half."""

@@ -1,21 +1,34 @@
 """Between (ε, δ) and cost.
 
 A Gaussian release of sensitivity 1 and deviation σ costs μ² = 1/σ². Costs add, exactly, however releases are adapted
-to earlier ones (Dong, Roth and Su, Gaussian Differential Privacy).
+to earlier ones (Dong, Roth and Su, Gaussian Differential Privacy). The tests compare this with dp-accounting, which
+takes longer to import than a small campus takes to train.
 """
 
+import bisect
 import math
+from collections.abc import Callable
 from functools import cache
 
 
 @cache
 def cost_of(epsilon: float, delta: float) -> float:
-    from dp_accounting import gaussian_mechanism  # slow to import, and scoring never needs it
-
-    return 1 / gaussian_mechanism.get_sigma_gaussian(epsilon, delta) ** 2
+    return _least(lambda mu: _delta(epsilon, mu) >= delta, 20 + epsilon) ** 2
 
 
 def epsilon_of(cost: float, delta: float) -> float:
-    from dp_accounting import gaussian_mechanism
+    mu = math.sqrt(cost)
+    return _least(lambda epsilon: _delta(epsilon, mu) <= delta, cost + 40 * mu) if cost > 0 else 0.0
 
-    return float(gaussian_mechanism.get_epsilon_gaussian(1 / math.sqrt(cost), delta)) if cost > 0 else 0.0
+
+def _delta(epsilon: float, mu: float) -> float:
+    """Their Corollary 2.13."""
+    from scipy.special import log_ndtr  # scoring never needs it
+
+    return math.exp(log_ndtr(mu / 2 - epsilon / mu)) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+
+
+def _least(holds: Callable[[float], bool], most: float) -> float:
+    """The least positive number up to `most` for which `holds`, given that it goes on holding."""
+    steps = 2**60
+    return most / steps * bisect.bisect(range(steps), False, lo=1, key=lambda step: holds(most / steps * step))

@@ -5,7 +5,6 @@ let one person's rows decide what becomes of everyone's.
 """
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from homeroom.campus.names import listing
 from homeroom.campus.table import Table
@@ -59,7 +58,11 @@ def _label_faults(shared: TaskModel, table: Table) -> list[str]:
     said = network.split(shared.shape, network.forward(shared.layers, inputs)[0])[0].argmax(axis=1)
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))
-    agreed, renamed = np.trace(confusion), confusion[linear_sum_assignment(confusion, maximize=True)].sum()
-    if renamed < 1.2 * agreed + 0.05:
+    agreed = np.trace(confusion)
+    if confusion.max(axis=1).sum() < (enough := 1.2 * agreed + 0.05):
+        return []
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
+    if (renamed := confusion[linear_sum_assignment(confusion, maximize=True)].sum()) < enough:
         return []
     return [f"the labels may be swapped: the shared model agrees with {agreed:.0%}, but with {renamed:.0%} if renamed"]
