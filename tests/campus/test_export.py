@@ -16,7 +16,7 @@ def test_text_is_kept_and_never_a_formula(write, texts):
     with path.open(encoding="utf-8-sig", newline="") as file:
         cells = [row[0] for row in csv.reader(file)]
     assert [cell.removeprefix("'") for cell in cells] == ["=name", *texts]
-    assert all(cell[1:].isdigit() for cell in cells if cell.lstrip()[:1] in tuple("=+-@"))
+    assert all(cell[1:].replace(",", "").isdigit() for cell in cells if cell.lstrip()[:1] in tuple("=+-@"))
 
 
 def test_pandas_reads_every_row_and_signed_classes_are_unchanged(tmp_path):

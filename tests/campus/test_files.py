@@ -196,3 +196,55 @@ PIECES += ["1e999", "nan", "on", "2026-03-02", "01/02/03", "08:30", "Total", "#g
 def test_any_text_gives_a_table_or_a_message(load, header, body, for_scoring):
     with suppress(HomeroomError):
         load(header + body, for_scoring=for_scoring, timezone="Europe/Berlin")
+
+
+@pytest.mark.parametrize("word", ["男", "女", "值", "湿", "温度", "A班", "A室", "pH值", "CO2浓度", "t(°C)", "t(℃)"])
+def test_a_little_chinese_in_gbk_is_recognised(read, word):
+    assert read(f"x,id\n1,{word}\n".encode("gbk")).carried["id"].to_list() == [word]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("word", ["Größe", "INFORMAÇÃO", "ação", "créé", "sää", "é", "°C", "µg/m³", "Zoë"])
+def test_a_little_of_a_western_language_is_not_chinese(read, word, encoding):
+    assert read(f"x,id\n1,{word}\n".encode(encoding)).carried["id"].to_list() == [word]
+
+
+@pytest.mark.parametrize("word", ["Ω", "μ", "да", "Łoś", "ıs", "女"])
+def test_a_little_utf_8_stays_utf_8(read, word):
+    assert read(f"x,id\n1,{word}\n").carried["id"].to_list() == [word]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a/t.csv": "Alice,F,good\nBob,M,poor\nCy,M,poor\n"},
+        {"a/t.csv": "Alice,absent\nBob,70\nCy,60\n"},
+        {"a/t.csv": "Alice,NA\nBob,70\nCy,60\n"},
+        {"a/t.csv": "Alice,yes\nBob,no\nCy,no\n"},
+        {"a/t/1.csv": "Alice,good\nBob,poor\n", "a/t/2.csv": "Alice,good\nBob,fair\n"},
+        {"a/t.csv": "Alice,ill\nBob,70\n", "b/t.csv": "who,mark\nCy,60\n", "c/t.csv": "who,mark\nDi,50\n"},
+    ],
+)
+def test_a_first_row_of_words_that_may_be_data_is_refused(load, files):
+    with pytest.raises(HomeroomError, match=r"a.t.*\.csv may have no header.*'Alice'.*`columns`"):
+        load(files)
+
+
+def test_a_header_above_words_is_proved_by_a_role_the_settings_or_another_room(load):
+    words = "colour,shape\nred,round\nblue,square\n"
+    declared = load(words, t={"columns": {"shape": {"type": "category"}}})
+    assert load({"a/t.csv": words, "b/t.csv": words}).schema.tasks == declared.schema.tasks
+    assert load(words, known=declared).schema.tasks["t"].feature_names == ["colour", "shape"]
+    assert load("pupil,shape\nAl,round\nBo,square\n").schema.tasks["t"].feature_names == ["shape"]
+    assert load("motion\non\noff\n").schema.tasks["t"].feature_names == ["motion"]
+
+
+def test_files_without_times_keep_every_row_and_an_overlap_is_noted(load):
+    def files(*spans):
+        return {f"a/t/{i}.csv": "x\n" + "".join(f"{x}\n" for x in span) for i, span in enumerate(spans)}
+
+    overlapping = load(files(range(60), range(30, 90)))
+    assert len(overlapping.tables["a"]["t"]) == 120
+    assert ["1.csv starts with rows that" in note.text for note in overlapping.notes] == [True]
+    assert not load(files(range(60), range(60, 90))).notes
+    assert not load(files([0, 1] * 30, [0, 1] * 30)).notes

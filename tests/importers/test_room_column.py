@@ -1,10 +1,14 @@
+import csv
+
 import polars as pl
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from homeroom.campus.files import read_sheet
 from homeroom.campus.importers import import_table
 from homeroom.campus.loading import find_settings, load_campus
+from homeroom.campus.settings import Settings
 from homeroom.errors import HomeroomError
 
 
@@ -51,3 +55,16 @@ def test_bad_input_is_named_and_leaves_nothing(tmp_path, text, task, message):
     with pytest.raises(HomeroomError, match=message):
         import_table([tmp_path / "all.csv"], tmp_path / "out", room_column="room", task=task)
     assert [path.name for path in tmp_path.iterdir()] == ["all.csv"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.text("=+-@'\t ,\"1a", min_size=1).filter(str.strip), min_size=1, max_size=5))
+@example(['=HYPERLINK("x")', "'=1", "'-3", "-3", "-3,5", "-3 dB", "@a", "O'Neill", "'quoted'"])
+def test_no_cell_becomes_a_formula_and_each_is_read_back(tmp_path_factory, cells):
+    folder = tmp_path_factory.mktemp("table")
+    pl.DataFrame({"room": "a", "id": "k", "=note": cells}).write_parquet(folder / "all.parquet")
+    import_table([folder / "all.parquet"], folder / "out", room_column="room", task="air")
+    with (path := folder / "out/a/air.csv").open(newline="") as file:
+        written = [row[1] for row in csv.reader(file)]
+    assert all(cell[1:].replace(",", "").isdigit() for cell in written if cell.lstrip()[0] in "=+-@")
+    assert read_sheet(path, Settings()).get("=note").to_list() == cells

@@ -3,16 +3,19 @@
 import math
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
 from homeroom.campus.cells import TRUTHS, as_text, clean, identifier, parse_number, person_id, translate
 from homeroom.campus.names import key, listing, named_for, suggestion, usual_role
 from homeroom.campus.schema import Category, Number, Task
-from homeroom.campus.settings import FILE_NAME, TaskSettings
+from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Table
 from homeroom.campus.times import read_times, time_columns
 from homeroom.errors import HomeroomError
+
+_OVERLAP = 20  # rows in the same order
 
 
 def build_table(
@@ -51,6 +54,8 @@ def build_table(
         rows = len(table)
         table = _without_repeats(table, [len(sheet) for sheet in sheets])
         notes += [f"left out rows that overlapping files repeat: {rows - len(table):,}"] if len(table) < rows else []
+    if len(sheets) > 1 and not task.time:
+        notes += _overlaps(frames, sheets)
     if empty := [
         n.name
         for n in task.numbers
@@ -72,14 +77,19 @@ def _role(sheet: Sheet, role: str, name: str | None, free: list[str]) -> pl.Seri
     return column
 
 
-@lru_cache(maxsize=64)
-def _null(dtype: pl.DataType) -> pl.Series:
-    return pl.Series([None], dtype=dtype)
+@lru_cache(maxsize=16)
+def _shared_nulls(dtype: pl.DataType) -> pl.Series:
+    return pl.Series([None], dtype=dtype).new_from_index(0, 2**16)
+
+
+def _nulls(dtype: pl.DataType, rows: int) -> pl.Series:
+    """Tables share one buffer where they can, since five empty roles weigh as much as six columns of readings."""
+    shared = _shared_nulls(dtype)
+    return shared.slice(0, rows) if rows <= len(shared) else shared.new_from_index(0, rows)
 
 
 def _frame(sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl.Series | None]) -> pl.DataFrame:
-    codes = [code for text in sheet.settings.missing if (code := parse_number(text, ".")) is not None]
-    columns = {number.name: _readings(sheet, task, number, codes) for number in task.numbers}
+    columns = {number.name: _readings(sheet, task, number) for number in task.numbers}
     columns |= {category.name: _categories(sheet, declared, category) for category in task.categories}
     if (lacking := [name for name, column in columns.items() if column is None]) and len(sheet):
         if len(lacking) == len(columns):
@@ -92,9 +102,7 @@ def _frame(sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl
     others = {TIME: pl.Datetime("us", sheet.settings.timezone), GROUP: pl.Int32()}
     return pl.DataFrame(
         {
-            name: _null(dtypes.get(name) or others.get(name, pl.String())).new_from_index(0, len(sheet))
-            if column is None
-            else column
+            name: _nulls(dtypes.get(name) or others.get(name, pl.String()), len(sheet)) if column is None else column
             for name, column in (columns | roles).items()
         }
     )
@@ -128,7 +136,12 @@ def _values(sheet: Sheet, column: pl.Series, problem: str, *, binary: bool = Fal
     return values.fill_null(translate(column, truths.get, pl.Float64)) if truths else values
 
 
-def _readings(sheet: Sheet, task: Task, number: Number, codes: list[float]) -> pl.Series | None:
+def failed_codes(number: Number, settings: Settings) -> list[float]:
+    """The numbers that stand for no reading in this column."""
+    return [*number.failed, *(code for text in settings.missing if (code := parse_number(text, ".")) is not None)]
+
+
+def _readings(sheet: Sheet, task: Task, number: Number) -> pl.Series | None:
     if (column := sheet.get(number.name)) is None:
         return None
     problem = (
@@ -137,7 +150,7 @@ def _readings(sheet: Sheet, task: Task, number: Number, codes: list[float]) -> p
         '`type` set to "category".'
     )
     values = _values(sheet, column, problem, binary=number.type == "boolean")
-    if (codes := [*number.failed, *codes]) and (len(values) > 1 or (len(values) and values[0] in codes)):
+    if (codes := failed_codes(number, sheet.settings)) and (len(values) > 1 or (len(values) and values[0] in codes)):
         failed = values.is_in(codes).fill_null(False)
         if count := failed.sum():
             sheet.notes.append(f"failed readings of {column.name!r}, read as missing: {count:,}")
@@ -226,7 +239,7 @@ def _stack(frames: list[pl.DataFrame], sheets: list[Sheet]) -> pl.DataFrame:
     filled = [
         pl.DataFrame([as_text(column) if column.name in mixed else column for column in frame])
         if frame.width
-        else pl.DataFrame({next(iter(dtypes)): _null(pl.Null()).new_from_index(0, len(sheet))})
+        else pl.DataFrame({next(iter(dtypes)): _nulls(pl.Null(), len(sheet))})
         for frame, sheet in zip(frames, sheets, strict=True)
     ]
     return pl.concat(filled, how="diagonal_relaxed", rechunk=True)
@@ -240,6 +253,25 @@ def _held(sheets: list[Sheet], task: Task) -> pl.DataFrame | None:
         pl.DataFrame({name: sheet.held.get(key(name), pl.repeat(False, len(sheet), eager=True)) for name in names})
         for sheet in sheets
     )
+
+
+def _overlaps(frames: list[pl.DataFrame], sheets: list[Sheet]) -> list[str]:
+    """Without times, equal rows may be separate readings, so none is dropped. A long, varied run of them is noted."""
+    hashes = [frame.drop(LABEL).hash_rows().to_numpy() for frame in frames]
+    starts = {i: own[:_OVERLAP] for i, own in enumerate(hashes) if len(set(own[:_OVERLAP])) > _OVERLAP / 2}
+    by_first: dict[int, list[int]] = {}
+    for i, start in starts.items():
+        by_first.setdefault(start[0], []).append(i)
+    firsts = np.array(list(by_first), np.uint64)
+    for other, own in enumerate(hashes):
+        for at in np.flatnonzero(np.isin(own, firsts)):
+            for i in by_first[own[at]]:
+                if i != other and np.array_equal(starts[i], own[at : at + _OVERLAP]):
+                    return [
+                        f"{sheets[i].source} starts with rows that {sheets[other].source} also has. Without a time "
+                        "column they count twice, so remove them from one file"
+                    ]
+    return []
 
 
 def _without_repeats(table: Table, heights: list[int]) -> Table:

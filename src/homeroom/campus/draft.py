@@ -12,6 +12,7 @@ import polars as pl
 from homeroom.campus.cells import MISSING, identifier, translate
 from homeroom.campus.consent import read_consent
 from homeroom.campus.conversion import build_table
+from homeroom.campus.header import check_headers
 from homeroom.campus.inference import infer_task
 from homeroom.campus.layout import find_files
 from homeroom.campus.loading import find_settings, parts_by_task, read_sheets
@@ -90,6 +91,7 @@ def _survey(
         if needed and not getattr(declared, plural)
     }
     try:
+        check_headers(sheets, declared)
         task, texts = infer_task(name, every, declared.model_copy(update=seen) if name in settings.tasks else None)
     except HomeroomError as error:
         notes.append(Note(None, name, str(error)))

@@ -1,27 +1,44 @@
-"""Scored files that are safe to open in a spreadsheet."""
+"""Files that are safe to open in a spreadsheet, and whose cells are read back as they were."""
 
+import re
 from pathlib import Path
 
 import polars as pl
 
-from homeroom.storage import write_file, writing
+from homeroom.storage import new_file, writing
 
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
-_NUMBER = r"^[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_FORMULA = r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])"  # apostrophes before it count, so that one can always be taken off again
+_NUMBER = r"^[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[0-9]+([.,][0-9]+)+)$"
+_DEFUSED = re.compile(f"^'({_FORMULA})")
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
-    """Write a CSV in one step. Text that a spreadsheet would run gets an apostrophe; a signed number stays as it is."""
-    names = _defused(pl.Series(frame.columns, dtype=pl.String))
-    columns = [_defused(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column for column in frame]
-    safe = pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+    """Write a CSV in one step, with its text defused."""
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     # Excel reads UTF-8 only after a byte-order mark. A lone null must be quoted, or its line is blank and gets skipped.
-    write_file(path, safe.write_csv(null_value='""' if safe.width == 1 else "").encode("utf-8-sig"))
+    with new_file(path) as file:
+        defused(frame).write_csv(file, include_bom=True, null_value='""' if frame.width == 1 else "")
+
+
+def defused(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text that a spreadsheet would run gets an apostrophe; a signed number stays as it is."""
+    names = _defused(pl.Series(frame.columns, dtype=pl.String))
+    columns = [_defused(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column for column in frame]
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def restored(cell: str) -> str:
+    """A cell without the apostrophe that defused it."""
+    return _DEFUSED.sub(r"\1", cell)
+
+
+def restored_column(column: pl.Series) -> pl.Series:
+    return column.str.replace(_DEFUSED.pattern, "${1}") if column.dtype == pl.String else column
 
 
 def _defused(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
-    risky = (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
-    return ("'" + text).zip_with(risky, text) if risky.any() else text
+    if not (risky := text.str.contains(f"^{_FORMULA}")).any():
+        return text
+    return ("'" + text).zip_with((risky & ~text.str.contains(_NUMBER)).fill_null(False), text)

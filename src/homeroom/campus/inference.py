@@ -13,10 +13,11 @@ from homeroom.campus.schema import Category, Number, Task
 from homeroom.campus.settings import FILE_NAME, ColumnSettings, TaskSettings
 from homeroom.campus.sheet import Numbers, Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME
-from homeroom.campus.times import has_dates, time_columns
+from homeroom.campus.times import CLOCK_NAMES, has_dates, time_columns
 from homeroom.errors import HomeroomError
 
 Cells = list[tuple[Sheet, pl.Series]]  # one column, in each sheet that has it
+_EPOCH = re.compile(r"^(ts|epoch)$|timestamp|_(at|ts|time|date)$|时间$")
 
 
 def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) -> tuple[Task, list[str]]:
@@ -81,6 +82,19 @@ def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) ->
     return task, notes
 
 
+def is_reading(declared: TaskSettings, task: Task | None, name: str) -> bool:
+    """Whether a column that holds only numbers is sure to be read as numbers, so that their spelling plays no part."""
+    found = key(name)
+    if usual_role(name)[0] or found in CLOCK_NAMES:
+        return False
+    if task:
+        return any(key(number.name) == found and number.type == "number" for number in task.numbers)
+    special = ["label", *declared.roles.values(), *declared.ignore]
+    for column, told in declared.columns.items():
+        special += [*told.aliases, *([] if told.declared_type in (None, "number") else [column])]
+    return found not in map(key, special) and not _EPOCH.search(found)
+
+
 def _check(name: str, given: TaskSettings, roles: dict[str, str], spelt: dict[str, str], source: str) -> None:
     where = f"{FILE_NAME}, [tasks.{name}]"
     for needed, lacking in (("classes", given.kind == "classification"), ("groups", given.group)):
@@ -97,7 +111,7 @@ def _check(name: str, given: TaskSettings, roles: dict[str, str], spelt: dict[st
 
 def _dated(column: pl.Series) -> bool:
     """Whether a column holds moments: dates under any name, or epochs under a name such as `ts` or `created_at`."""
-    if re.search(r"^(ts|epoch)$|timestamp|_(at|ts|time|date)$|时间$", key(column.name)):
+    if _EPOCH.search(key(column.name)):
         first = column.drop_nulls().head(20).cast(pl.String).cast(pl.Float64, strict=False).drop_nulls()
         if len(first) and (first > 9e8).all():
             return True

@@ -4,17 +4,21 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from homeroom.campus import consent
 from homeroom.campus.conversion import build_table
 from homeroom.campus.files import read_sheet, read_text
-from homeroom.campus.inference import infer_task
+from homeroom.campus.header import check_headers
+from homeroom.campus.inference import infer_task, is_reading
 from homeroom.campus.layout import ROSTER, find_files
 from homeroom.campus.long_table import is_long, pivot
 from homeroom.campus.names import key, listing, suggestion
 from homeroom.campus.people import People
+from homeroom.campus.plain import plain_table
 from homeroom.campus.roster import read_roster
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings, parse_settings
@@ -91,8 +95,8 @@ def load_campus(
         if not sheets:
             continue
         if name not in tasks:
-            every = [sheet for own in sheets.values() for sheet in own]
-            tasks[name], texts = infer_task(name, every, settings.tasks.get(name))
+            check_headers(sheets, declared)
+            tasks[name], texts = infer_task(name, list(chain(*sheets.values())), settings.tasks.get(name))
             notes += [Note(None, name, text) for text in texts]
         for room, given in by_room.items():
             where = _source(given, f"{room}/{name}")
@@ -118,6 +122,12 @@ def load_campus(
 
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
     """One file, or one polars or pandas frame, for scoring."""
+    if (table := plain_table(rows, task, settings, _converted)) is not None:
+        return table, []
+    return _converted(rows, task, settings)
+
+
+def _converted(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
     declared = settings.tasks.get(task.name, _UNDECLARED)
     sheets = read_sheets([rows], task.name, settings, declared, task, for_scoring=True)
     table, texts = build_table(sheets, task, declared, sheets[0].source, for_scoring=True)
@@ -148,7 +158,7 @@ def read_sheets(
     For training there are none if every row is of someone `without_consent`, who by default are the task's.
     """
     sheets = [
-        read_sheet(Path(part), settings, keep_empty=for_scoring)
+        read_sheet(Path(part), settings, keep_empty=for_scoring, is_reading=partial(is_reading, declared, task))
         if isinstance(part, str | Path)
         else frame_sheet(part, _source([part], name), settings)
         for part in parts

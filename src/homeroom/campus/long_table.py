@@ -21,6 +21,7 @@ _PAIRS = [
     *((name, "value") for name in ("field", "metric", "variable", "quantity", "parameter", "measurement")),
     *((name, value) for name in ("指标", "参数") for value in ("值", "数值")),
 ]
+VALUES = {value for _, value in _PAIRS}
 _NOT_TAGS = ("result", "table", "_start", "_stop", "row")
 
 

@@ -39,6 +39,7 @@ class Sheet:
     times: pl.Series | None = None  # this and the next two are for pivoted tables
     series: str | None = None  # the column that separates interleaved series
     held: dict[str, pl.Series] = field(default_factory=dict)
+    guessed: bool = False  # the names are a row of a file that was taken for its header
     _numbers: dict[str, Numbers] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -63,10 +64,9 @@ class Sheet:
 
     @cached_property
     def _plain(self) -> dict[str, pl.Series]:
-        """The text columns cast to Float64, all in one pass. That is the whole work for a clean file."""
+        """The text columns cast to Float64. That is the whole work for clean ones."""
         texts = {name: column for name, column in self.columns.items() if column.dtype == pl.String}
-        cast = pl.DataFrame(list(texts.values())).cast(pl.Float64, strict=False) if texts else pl.DataFrame()
-        return dict(zip(texts, cast.get_columns(), strict=True))
+        return {name: column.cast(pl.Float64, strict=False) for name, column in texts.items()}
 
     @cached_property
     def _decimal(self) -> str | None:
@@ -81,8 +81,8 @@ class Sheet:
         return proven[0] if len(proven) == 1 else None
 
     def numbers(self, column: pl.Series) -> Numbers:
-        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-            return Numbers(column if column.dtype == pl.Float64 else column.cast(pl.Float64), {})
+        if (dtype := column.dtype).is_numeric() or dtype in (pl.Boolean, pl.Null):
+            return Numbers(column if dtype == pl.Float64 else column.cast(pl.Float64), {})
         if column.name not in self._numbers:
             self._numbers[column.name] = self._parse(column)
         return self._numbers[column.name]
@@ -131,8 +131,14 @@ def frame_sheet(frame: Any, source: str, settings: Settings) -> Sheet:
     )
 
 
+def index_is_data(frame: Any) -> bool:
+    """Whether a pandas frame's index is one more column."""
+    index = frame.index
+    return (any(index.names) or index.dtype.kind == "M") and not set(index.names) & set(frame.columns)
+
+
 def _pandas_columns(frame: Any) -> list[pl.Series]:
-    if (any(frame.index.names) or frame.index.dtype.kind == "M") and not set(frame.index.names) & set(frame.columns):
+    if index_is_data(frame):
         frame = frame.reset_index()
     # A column of objects may mix text and numbers, as a file's may.
     return [
@@ -144,13 +150,15 @@ def _pandas_columns(frame: Any) -> list[pl.Series]:
 def _flat(column: pl.Series, source: str) -> pl.Series:
     """A column of text, numbers, truths or times, without spaces around its name."""
     dtype, name = column.dtype, column.name.strip() or "row"
-    if dtype == pl.Duration:
+    if dtype.is_numeric():
+        pass
+    elif dtype == pl.Duration:
         column = column.dt.total_microseconds() / 1e6
     elif dtype in (pl.String, pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
         longest = max(map(len, filter(None, column.to_list())), default=0) if len(column) < 64 else _longest(column)
         check_size(f"{source}, column {name!r},", "characters in one cell", longest)
-    elif not (dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)):
+    elif not (dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)):
         raise HomeroomError(f"{source}, column {name!r} holds {dtype}. Give each cell one number or text, or drop it.")
     return column if name == column.name else column.alias(name)
 

@@ -1,7 +1,9 @@
 """One room's rows for one task, typed and laid out by the schema."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -30,14 +32,30 @@ class Table:
     carried: pl.DataFrame
     held: pl.DataFrame | None = None  # for long tables, by feature: True where a value repeats an earlier row's reading
 
+    @classmethod
+    def of_numbers(cls, task: Task, source: str, numbers: np.ndarray, frame: Callable[[], pl.DataFrame]) -> "Table":
+        """A table of readings alone. Its frame, which costs more than scoring a row, is made only if it is used."""
+        table, labels = object.__new__(cls), np.full(len(numbers), np.nan)
+        vars(table).update(
+            task=task, source=source, carried=pl.DataFrame(), numbers=numbers, labels=labels, _make=frame
+        )
+        return table
+
+    if not TYPE_CHECKING:  # or every misspelt attribute would pass
+
+        def __getattr__(self, name: str) -> pl.DataFrame:
+            if name != "frame":
+                raise AttributeError(f"'Table' object has no attribute {name!r}")
+            return vars(self).setdefault(name, self._make())
+
     def __len__(self) -> int:
-        return self.frame.height
+        return len(self.numbers) if "numbers" in vars(self) else self.frame.height
 
     @cached_property
     def numbers(self) -> np.ndarray:
         """(rows, numbers), NaN where missing."""
         names = [number.name for number in self.task.numbers]
-        return self.frame.select(names).to_numpy(order="c") if names else np.empty((len(self), 0))
+        return self.frame[names].to_numpy(order="c") if names else np.empty((len(self), 0))
 
     @property
     def fresh(self) -> "Table":

@@ -19,7 +19,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(\.\d+)?)?")
-_CLOCK_NAMES = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
+CLOCK_NAMES = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
 _SHORT = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d+)"  # a date that does not start with a full year
 _RESPELT = {  # what the format directives cannot read
     r"^0(\d\d[-/])": "20${1}",
@@ -63,7 +63,7 @@ def time_columns(sheet: Sheet, name: str | None, free: Sequence[str]) -> list[pl
     date = next((column for column in named if has_dates(column, numeric=True)), None)
     if date is None:
         return named[:1] if sheet.get(name) is not None else []
-    clocks = [column for n in (name, *free) if n and key(n) in _CLOCK_NAMES and (column := sheet.get(n)) is not None]
+    clocks = [column for n in (name, *free) if n and key(n) in CLOCK_NAMES and (column := sheet.get(n)) is not None]
     for clock in clocks:
         if clock is date or has_dates(clock):
             continue
@@ -103,10 +103,10 @@ def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], 
         times = part if times is None else times.fill_null(part)
     if times is None:
         return pl.Series(dtype=pl.Datetime("us", zone)).clear(len(sheet))
-    stamps = times.to_physical()
+    stamps = times.to_physical().to_numpy()
     if (unset := (stamps < _SANE[0].timestamp() * 1e6) | (stamps > _SANE[1].timestamp() * 1e6)).any():
         sheet.notes.append(f"times from a clock that was not set, such as 1970, read as missing: {unset.sum():,}")
-        return times.scatter(unset.arg_true(), None)
+        return times.scatter(np.flatnonzero(unset), None)
     return times
 
 

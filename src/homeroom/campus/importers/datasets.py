@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from homeroom.campus.export import defused
 from homeroom.campus.importers.cic_dns import CIC_DNS
 from homeroom.campus.importers.dealing import ORDER, ROOM, SERIES, TEST, deal
 from homeroom.campus.importers.lumos import LUMOS
@@ -47,7 +48,8 @@ def import_dataset(name: str, files: Sequence[Path], out: Path, *, rooms: int = 
             for (room,), own in dealt.partition_by(ROOM, as_dict=True).items():
                 for part, table in finish_room(dataset, own, rng).items():
                     (draft / part / names[room]).mkdir(parents=True, exist_ok=True)
-                    table.write_csv(draft / part / names[room] / f"{task}.csv", datetime_format="%Y-%m-%d %H:%M:%S%.f")
+                    target = draft / part / names[room] / f"{task}.csv"
+                    defused(table).write_csv(target, datetime_format="%Y-%m-%d %H:%M:%S%.f")
                     counts[part] += len(table)
         sections = "".join(f"\n[tasks.{task}]\n{dataset.settings[task]}\n" for task in tasks)
         settings = f"# Data: {dataset.credit}.\n# Labels: {dataset.labels}.\n{sections}"

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from homeroom.campus.cells import clean, identifier, translate
+from homeroom.campus.export import defused
 from homeroom.campus.files import SUFFIX, read_sheet
 from homeroom.campus.importers.source import Imported, gather
 from homeroom.campus.names import key, listing, suggestion
@@ -19,7 +20,7 @@ _DEVICE_FILES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # nam
 
 
 def import_table(files: Sequence[Path], out: Path, *, room_column: str, task: str) -> Imported:
-    """Write `out`/<room>/`task`.csv, with each row's other cells as they were spelt."""
+    """Write `out`/<room>/`task`.csv, with each row's other cells as they were spelt, but defused."""
     if task != folder_name(task):
         raise HomeroomError(
             f"{task!r} cannot name a task's file. Use letters and digits, such as {folder_name(task)!r}."
@@ -53,7 +54,7 @@ def import_table(files: Sequence[Path], out: Path, *, room_column: str, task: st
                 # Files stay apart, since each may have its own columns, decimal mark and order of dates.
                 target = draft / name / (f"{task}.csv" if len(paths) == 1 else f"{task}/part-{number}.csv")
                 target.parent.mkdir(parents=True, exist_ok=True)
-                own.write_csv(target)
+                defused(own).write_csv(target)
             rows += len(sheet)
         if not rows:
             raise HomeroomError(f"{listing(map(str, paths))} have a header but no rows. Export them again.")
