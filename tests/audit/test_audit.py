@@ -69,7 +69,7 @@ def bins_from_exact_quantiles(patch):
     def exact(progress, step, plan, transport):
         progress = release(progress, step, plan, transport)
         for task, model in progress.public.models.items() if step == "bins" else ():
-            model.bins.quantiles[:] = np.nanquantile(transport._rows[task].features.numbers, LEVELS, axis=0).T
+            model.bins.quantiles[:] = np.nanquantile(transport.rows[task].features.numbers, LEVELS, axis=0).T
         return progress
 
     patch.setattr(driver, "_release", exact)

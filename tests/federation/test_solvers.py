@@ -1,5 +1,7 @@
 """Every solver on least squares, where the optimum has a closed form."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,8 +23,12 @@ class Quadratics:
     def __init__(self, hessians, linear):
         self.hessians, self.linear = hessians, linear
 
-    def each(self, x):
-        return np.einsum("jab,jb->ja", self.hessians, x) - self.linear
+    def descend(self, x, steps, pull):
+        for _ in range(steps.count):
+            x = x - steps.size * (
+                np.einsum("jab,jb->ja", self.hessians, x) - self.linear + pull.slope * x + pull.offset
+            )
+        return x
 
     def mean(self, z):
         return self.hessians.mean(axis=0) @ z - self.linear.mean(axis=0)
@@ -51,6 +57,18 @@ def admm(topology):
     return StarAdmm(steps, 1.0) if topology == "coordinator" else GraphAdmm(steps, graphs.edges(topology, ROOMS), 0.3)
 
 
+def without(room, solver, state):
+    """The room's multipliers go with it, and on a graph its neighbours are joined in a chain."""
+    solver = replace(solver, steps=replace(solver.steps, rooms=ROOMS - 1))
+    if isinstance(solver, StarAdmm):
+        return solver, replace(state, u=np.delete(state.u, room, axis=0))
+    gone = (solver.edges == room).any(axis=1)
+    neighbours = solver.edges[gone].sum(axis=1) - room
+    chain = np.column_stack([neighbours[:-1], neighbours[1:]])
+    edges, u = np.vstack([solver.edges[~gone], chain]), np.vstack([state.u[~gone], np.zeros((len(chain), SIZE))])
+    return replace(solver, edges=edges - (edges > room)), replace(state, x=np.delete(state.x, room, axis=0), u=u)
+
+
 @pytest.mark.parametrize("topology", [*TOPOLOGIES, "coordinator"])
 @pytest.mark.parametrize("leaver", [0, 1, 5])
 def test_admm_reaches_the_pooled_optimum_also_after_a_room_leaves(problem, topology, leaver):
@@ -58,7 +76,7 @@ def test_admm_reaches_the_pooled_optimum_also_after_a_room_leaves(problem, topol
     np.testing.assert_allclose(state.z, problem.optimum, atol=1e-5)
 
     rest = Quadratics(np.delete(problem.hessians, leaver, 0), np.delete(problem.linear, leaver, 0))
-    solver, state = admm(topology).without(leaver, state)
+    solver, state = without(leaver, admm(topology), state)
     assert np.abs(state.z - rest.optimum).max() > 0.01
     state = solve(solver, rest, 500, state)
     np.testing.assert_allclose(state.z, rest.optimum, atol=1e-5)

@@ -1,11 +1,11 @@
 """Consensus ADMM. The numbers in brackets are those of the formulas in docs/method.md."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from homeroom.federation.graphs import incidence
-from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps
+from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps, Pull, Rooms
 
 
 @dataclass(frozen=True)
@@ -16,24 +16,14 @@ class GraphAdmm:
     edges: np.ndarray  # (edges, 2)
     penalty: float  # η
 
-    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
-        signs = incidence(self.edges, self.steps.rooms)
-        degrees = np.abs(signs).sum(axis=0)[:, None]
-        x = self.steps.resume(state)
-        u = signs.T @ np.broadcast_to(state.u, (len(signs), x.shape[1]))
-        midpoints = np.abs(signs).T @ (np.abs(signs) @ x) / 2  # each room's Σ (x_j + x_i) / 2
-        x = self.steps.descend(x, gradients, lambda x: u + 2 * self.penalty * (degrees * x - midpoints))  # (12)
-        return Iterate(x.mean(axis=0), x, state.u + self.penalty * (signs @ x), rounds=state.rounds + 1)  # (13)
-
-    def without(self, room: int, state: Iterate) -> tuple["GraphAdmm", Iterate]:
-        """Go on without a room, whose edges' multipliers go with it. Its neighbours are joined in a chain."""
-        gone = (self.edges == room).any(axis=1)
-        neighbours = self.edges[gone].sum(axis=1) - room
-        chain = np.column_stack([neighbours[:-1], neighbours[1:]])
-        edges = np.vstack([self.edges[~gone], chain])
-        u = np.vstack([state.u[~gone], np.zeros((len(chain), len(state.z)), state.u.dtype)])
-        solver = replace(self, steps=replace(self.steps, rooms=self.steps.rooms - 1), edges=edges - (edges > room))
-        return solver, replace(state, x=np.delete(state.x, room, axis=0), u=u)
+    def round(self, state: Iterate, rooms: Rooms) -> Iterate:
+        signs, x = incidence(self.edges, self.steps.rooms), self.steps.resume(state)
+        ends, u = abs(signs), np.broadcast_to(state.u, (len(self.edges), x.shape[1]))
+        neighbourly = self.penalty * (ends.T @ ends)  # η L₊, whose diagonal holds the degrees
+        x = rooms.descend(
+            x, self.steps, Pull(2 * neighbourly.diagonal()[:, None], signs.T @ u - neighbourly @ x)
+        )  # (12)
+        return Iterate(x.mean(axis=0), x, u + self.penalty * (signs @ x), rounds=state.rounds + 1)  # (13)
 
 
 @dataclass(frozen=True)
@@ -43,15 +33,11 @@ class StarAdmm:
     steps: LocalSteps
     penalty: float  # ρ
 
-    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
+    def round(self, state: Iterate, rooms: Rooms) -> Iterate:
         z = state.z
-        x = self.steps.descend(self.steps.spread(z), gradients, lambda x: state.u + self.penalty * (x - z))  # (14)
+        x = rooms.descend(self.steps.spread(z), self.steps, Pull(self.penalty, state.u - self.penalty * z))  # (14)
         u = state.u + self.penalty * (x - z)  # (15)
         return Iterate((x + u / self.penalty).mean(axis=0), u=u, rounds=state.rounds + 1)  # (16)
-
-    def without(self, room: int, state: Iterate) -> tuple["StarAdmm", Iterate]:
-        solver = replace(self, steps=replace(self.steps, rooms=self.steps.rooms - 1))
-        return solver, replace(state, u=np.delete(state.u, room, axis=0))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps
+from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps, Pull, Rooms
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class FedAvg:
     momentum: float = 0.0
     filtering: bool = False
 
-    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
-        updates = self.steps.descend(self.steps.spread(state.z), gradients, lambda _: 0.0) - state.z
+    def round(self, state: Iterate, rooms: Rooms) -> Iterate:
+        updates = rooms.descend(self.steps.spread(state.z), self.steps, Pull()) - state.z
         if self.filtering and (agreeing := np.sum(updates * state.u, axis=1) > 0).any():
             updates = updates[agreeing]
         u = self.momentum * state.u + updates.mean(axis=0)
@@ -45,8 +45,8 @@ class Coupled:
     steps: LocalSteps
     pull: float
 
-    def round(self, state: Iterate, gradients: Gradients) -> Iterate:
-        x = self.steps.descend(self.steps.resume(state), gradients, lambda x: self.pull * (x - state.z))
+    def round(self, state: Iterate, rooms: Rooms) -> Iterate:
+        x = rooms.descend(self.steps.resume(state), self.steps, Pull(self.pull, -self.pull * state.z))
         return Iterate(x.mean(axis=0), x, rounds=state.rounds + 1)
 
 
@@ -60,6 +60,3 @@ class Pulled:
 
     def mean(self, z: np.ndarray) -> np.ndarray:
         return self.gradients.mean(z) + self.pull * (z - self.anchor)
-
-    def each(self, x: np.ndarray) -> np.ndarray:
-        return self.gradients.each(x) + self.pull * (x - self.anchor)

@@ -1,5 +1,7 @@
 """Which rooms are neighbours."""
 
+from typing import Any
+
 import numpy as np
 
 from homeroom.campus.settings import Topology
@@ -17,7 +19,9 @@ def edges(topology: Topology, rooms: int) -> np.ndarray:
     return np.array(sorted({(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]}), dtype=int).reshape(-1, 2)
 
 
-def incidence(pairs: np.ndarray, rooms: int) -> np.ndarray:
-    """(edges, rooms), +1 at an edge's first room and -1 at its second."""
-    identity = np.eye(rooms, dtype=np.float32)
+def incidence(pairs: np.ndarray, rooms: int) -> Any:
+    """Sparse (edges, rooms), +1 at an edge's first room and -1 at its second."""
+    from scipy import sparse  # the default method never needs it
+
+    identity = sparse.eye_array(rooms, dtype=np.float32, format="csr")
     return identity[pairs[:, 0]] - identity[pairs[:, 1]]

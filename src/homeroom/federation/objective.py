@@ -1,15 +1,16 @@
 """The network as one vector, and its gradients as the solvers want them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from homeroom.federation.public import Public
 from homeroom.federation.releases import TRUNK, key
-from homeroom.federation.transport import Transport
+from homeroom.federation.solver import LocalSteps, Pull
+from homeroom.federation.transport import SideBySide, Transport
 from homeroom.models import gradient
 from homeroom.models.network import Layers
-from homeroom.models.sums import Sums
 
 
 class Objective:
@@ -42,18 +43,26 @@ class Objective:
 
     def mean(self, z: np.ndarray) -> np.ndarray:
         self._draws += 1
-        return self._gradient(self._transport.summed("gradient", self.at(z)))
+        sums = self._transport.summed("gradient", self.at(z))
+        return np.concatenate([scale * sums[name].ravel() for name, scale in self._scales().items()], dtype=np.float32)
 
-    def each(self, x: np.ndarray) -> np.ndarray:
-        self._draws += 1
-        sums = self._transport.apart("gradient", [self.at(vector) for vector in x])
-        return len(x) * np.array([self._gradient(part) for part in sums])
+    def descend(self, x: np.ndarray, steps: LocalSteps, pull: Pull) -> np.ndarray:
+        from homeroom.federation.engine import Engine  # the default method does without JAX
+        from homeroom.federation.lessons import lessons
 
-    def _gradient(self, sums: Sums) -> np.ndarray:
-        scales = self._public.gradient_scales()
-        scales = {key(task, name): scale for task, scale in scales.items() for name in Layers._fields} | {
-            TRUNK: max(scales.values())
-        }
-        return np.concatenate(
-            [gradient.SCALE * scales[name] * sums[name].ravel() for name in self._free], dtype=np.float32
+        assert isinstance(self._transport, SideBySide), "rooms take local steps only in one process"
+        public = replace(self._public, draw=self._public.draw + self._draws + 1)
+        self._draws += steps.count
+        engine = Engine(
+            tuple(self._layers[name].shape for name in self._free),
+            len(x) * np.array([*self._scales().values()]),
+            partial(lessons, public, self._free, self._transport.rows),
+            self._transport.gate,
         )
+        return engine.descend(x, steps, pull)
+
+    def _scales(self) -> dict[str, float]:
+        """For each layer of the vector, what turns its sum over all rooms into its gradient."""
+        tasks = self._public.gradient_scales()
+        scales = {key(task, name): scale for task, scale in tasks.items() for name in Layers._fields}
+        return {name: gradient.SCALE * (max(tasks.values()) if name == TRUNK else scales[name]) for name in self._free}

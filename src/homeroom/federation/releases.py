@@ -18,7 +18,7 @@ from homeroom.models.features import dimensions
 from homeroom.models.network import Batch, Layers
 from homeroom.models.sums import Sums
 from homeroom.models.task_model import TaskModel, has_mixtures
-from homeroom.privacy.gate import Clipper
+from homeroom.privacy.gate import Clip, Clipper
 
 TRUNK = "trunk"  # the one sum that all tasks add to
 # Gradients are summed in 32 bits, where one more row changes how all the others are rounded. Over 8,000 equal rows that
@@ -123,16 +123,22 @@ def _batch(public: Public, task: str, rows: Rows) -> tuple[Batch, np.ndarray]:
     return batch, rows.groups if model.task.groups else network.split(model.shape, batch.targets)[1].argmax(axis=1)
 
 
-def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
-    model, weights, scales = public.models[task], public.row_weights(task), public.gradient_scales()
-    assert model.layers is not None
+def weighed_batch(public: Public, task: str, rows: Rows, clip: Clipper) -> tuple[Batch, Clip, float]:
+    """What a gradient is summed over, how each row is weighed, and the task's weight in the trunk's sum."""
+    weights, scales = public.row_weights(task), public.gradient_scales()
     batch, groups = _batch(public, task, rows)
     weigh = clip(rows.shares).scaled(weights[rows.rooms, groups] / weights.max())
-    weigh = weigh._replace(bound=weigh.bound / _ROUNDING)
+    # A task's own layers are rescaled by the coordinator, after the noise. Only the trunk needs α beforehand.
+    return batch, weigh._replace(bound=weigh.bound / _ROUNDING), scales[task] / max(scales.values())
+
+
+def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
+    model = public.models[task]
+    assert model.layers is not None
+    batch, weigh, gain = weighed_batch(public, task, rows, clip)
     x = model.inputs(batch.z, rows.features.slots)
     sums = Layers(*gradient.summed(*network.backward(model.shape, model.layers, x, batch), weigh))._asdict()
-    # A task's own layers are rescaled by the coordinator, after the noise. Only the trunk needs α beforehand.
-    return sums | {TRUNK: sums[TRUNK] * (scales[task] / max(scales.values()))}
+    return sums | {TRUNK: sums[TRUNK] * gain}
 
 
 def _contribute_losses(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:

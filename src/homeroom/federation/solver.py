@@ -1,18 +1,27 @@
 """What every method of minimising the mean of the rooms' objectives f_j has in common."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 
+@dataclass(frozen=True)
+class Pull:
+    """The gradient `slope · x + offset` of what a method adds to each room's objective."""
+
+    slope: np.ndarray | float = 0.0  # or (rooms, 1)
+    offset: np.ndarray | float = 0.0  # or (parameters,), or (rooms, parameters)
+
+
 class Gradients(Protocol):
     def mean(self, z: np.ndarray) -> np.ndarray:
         """(parameters,) the mean of ∇f_j at one common point."""
 
-    def each(self, x: np.ndarray) -> np.ndarray:
-        """(rooms, parameters) each ∇f_j at the room's own point."""
+
+class Rooms(Protocol):
+    def descend(self, x: np.ndarray, steps: "LocalSteps", pull: Pull) -> np.ndarray:
+        """(rooms, parameters) where each room's steps along −(∇f_j + pull) lead from its own point."""
 
 
 def _nothing() -> np.ndarray:
@@ -32,13 +41,17 @@ class Iterate:
         return average + (self.z - average) * 4 / (self.rounds + 3)
 
 
+class Problem(Gradients, Rooms, Protocol):
+    """What any solver may ask for."""
+
+
 class Solver(Protocol):
-    def round(self, state: Iterate, gradients: Gradients) -> Iterate: ...
+    def round(self, state: Iterate, problem: Problem, /) -> Iterate: ...
 
 
 @dataclass(frozen=True)
 class LocalSteps:
-    """K gradient steps in every room, on f_j plus a term whose gradient is `pull`."""
+    """K gradient steps in every room."""
 
     rooms: int
     count: int
@@ -50,13 +63,6 @@ class LocalSteps:
     def resume(self, state: Iterate) -> np.ndarray:
         """The rooms' own points, which all begin at the common one."""
         return state.x if state.rounds else self.spread(state.z)
-
-    def descend(
-        self, x: np.ndarray, gradients: Gradients, pull: Callable[[np.ndarray], np.ndarray | float]
-    ) -> np.ndarray:
-        for _ in range(self.count):
-            x = x - self.size * (gradients.each(x) + pull(x))
-        return x
 
 
 @dataclass(frozen=True)

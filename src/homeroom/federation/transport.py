@@ -29,15 +29,19 @@ def contribution(release: str, public: Public, rows: Mapping[str, Rows], clip: C
     computation = COMPUTATIONS[release]
 
     def of_task(task: str) -> Sums:
-        chosen = rows[task]
-        if computation.sampled and (rate := public.rate(task)) < 1:
-            kept = (chosen.dice(public.draw) < rate) | public.models[task].is_incident(chosen.features)
-            chosen = chosen.take(np.flatnonzero(kept))
+        chosen = sampled(public, task, rows[task]) if computation.sampled else rows[task]
         chunks = (chosen.take(slice(first, first + _CHUNK)) for first in range(0, max(len(chosen), 1), _CHUNK))
         sums = _added(computation.contribute(public, task, chunk, clip) for chunk in chunks)
         return {key(task, name): value for name, value in sums.items()}
 
     return _added(side_by_side(of_task, list(public.models)))
+
+
+def sampled(public: Public, task: str, rows: Rows) -> Rows:
+    """This draw's rows, in their order, with every known incident."""
+    if (rate := public.rate(task)) >= 1:
+        return rows
+    return rows.take(np.flatnonzero((rows.dice(public.draw) < rate) | public.models[task].is_incident(rows.features)))
 
 
 def _added(parts: Iterable[Sums]) -> Sums:
@@ -51,23 +55,20 @@ class SideBySide:
     """All rooms in this process."""
 
     def __init__(self, rows: Mapping[str, Rows], gate: Gate) -> None:
-        self._rows = rows
-        self._gate = gate
+        self.rows = rows
+        self.gate = gate
 
     def summed(self, release: str, public: Public) -> Sums:
-        return self._gate.summed(release, self._gate.plan.rooms, partial(contribution, release, public, self._rows))
+        return self.gate.summed(release, self.gate.plan.rooms, partial(contribution, release, public, self.rows))
 
     def apart(self, release: str, publics: Sequence[Public]) -> list[Sums]:
         rooms = zip(publics, self._by_room, strict=True)
-        return self._gate.apart(release, [partial(contribution, release, public, rows) for public, rows in rooms])
+        return self.gate.apart(release, [partial(contribution, release, public, rows) for public, rows in rooms])
 
     @cached_property
     def _by_room(self) -> list[dict[str, Rows]]:
         """Views of each room's rows, which lie in the order of the rooms."""
         return [
-            {
-                task: rows.take(slice(*np.searchsorted(rows.rooms, [room, room + 1])))
-                for task, rows in self._rows.items()
-            }
-            for room in range(self._gate.plan.rooms)
+            {task: rows.take(slice(*np.searchsorted(rows.rooms, [room, room + 1]))) for task, rows in self.rows.items()}
+            for room in range(self.gate.plan.rooms)
         ]
