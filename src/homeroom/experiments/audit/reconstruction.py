@@ -17,7 +17,6 @@ from homeroom.federation.releases import key
 from homeroom.federation.rows import gather
 from homeroom.federation.transport import contribution
 from homeroom.models import encoding
-from homeroom.models.gradient import BLOCK
 from homeroom.models.sums import Sums
 from homeroom.models.task_model import TaskModel
 from homeroom.privacy import masks
@@ -27,6 +26,7 @@ from homeroom.privacy.plan import Plan
 from homeroom.scoring.expert import thinned
 
 TARGETS = 12
+_ROWS = 512  # in the update, with the targets
 CLOSE = 0.1  # a reading is recovered if it is this near, in standardised units
 
 
@@ -48,7 +48,7 @@ def reconstruct(
     name, model = room.task.name, public.models[room.task.name]
     public = replace(public, models={name: model}, tasks=replace(public.tasks, ratios=np.ones(1)), sample=2**62)
     targets = odd_rows(room, TARGETS, rng)
-    rows = gather({0: targets.followed_by(thinned(room, BLOCK - TARGETS))})
+    rows = gather({0: targets.followed_by(thinned(room, _ROWS - TARGETS))})
     clips: dict[str, Clip] = {}
 
     def update(view: str, clip: Clipper) -> Sums:
