@@ -14,7 +14,7 @@ from homeroom.federation.transport import SideBySide
 from homeroom.privacy import accounting
 from homeroom.privacy.gate import BudgetSpent, Gate
 from homeroom.privacy.ledger import Ledger
-from homeroom.privacy.noise import SecretGenerator
+from homeroom.privacy.noise import SecretGenerator, normal
 from homeroom.privacy.plan import make_plan
 
 PRIVACY = PrivacySettings()
@@ -29,6 +29,22 @@ def test_the_secret_generator_is_standard_normal_and_never_repeats():
     first, second = (SecretGenerator().standard_normal(200_000) for _ in range(2))
     assert stats.kstest(first, "norm").pvalue > 1e-9
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 1_000_001])
+def test_no_number_of_a_draw_is_repeated_or_left_out(size):
+    numbers = SecretGenerator().standard_normal(size)
+    assert numbers.shape == (size,) and np.all((numbers != 0) & (np.abs(numbers) < 9))
+    assert len(np.unique(numbers)) >= size - 2
+
+
+def test_the_numbers_of_a_pair_are_those_of_box_and_muller_also_at_the_ends():
+    ends = np.array([[0, 0, 0, 2**64 - 1], [0, 2**63, 2**64 - 1, 0]], np.uint64)
+    words = np.hstack([ends, np.random.default_rng(0).integers(2**64, size=(2, 1000), dtype=np.uint64)])
+    distance, turn = ((words >> np.uint64(12)) + 0.5) / 2**52
+    radius, angle = np.sqrt(-2 * np.log(distance)), 2 * np.pi * (turn - 0.5)
+    np.testing.assert_allclose(normal(words), [radius * np.cos(angle), radius * np.sin(angle)], atol=1e-13)
+    assert 8.5 < np.abs(normal(words)).max() < 8.6
 
 
 @pytest.mark.parametrize(

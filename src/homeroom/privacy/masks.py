@@ -14,7 +14,7 @@ from homeroom.privacy.plan import Plan
 
 STEP = 2.0**-24  # the precision of a fixed-point number
 MOST_UNITS = 2**26  # in a room; each moves a number by at most 1
-_MOST_DEVIATIONS = 9  # `SecretGenerator` draws nothing beyond 8.3
+_MOST_DEVIATIONS = 9  # `SecretGenerator` draws nothing beyond 8.6
 WORD = np.dtype("<u8")
 
 
