@@ -30,7 +30,7 @@ for group in (reports, paper, rights, live, deploy):
 
 
 def main() -> None:
-    # Compiled steps depend on the shapes of tasks alone, so later runs can use them again.
+    # Compiled local steps hold no rows and depend only on shapes, so later runs can use them again.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeroom"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,11 +1,12 @@
 """Rooms' local steps, compiled by JAX, for any model that can give its layers' inputs and errors.
 
-A room walks through its rows a block at a time, for as many blocks as it has. So it costs its own rows, and the program
-depends neither on the rooms nor on their sizes. Only this module imports JAX, and only methods with local steps load it.
+A room walks through its rows a block at a time, for as many blocks as it has. So it costs its own rows, and one program
+serves all rooms, whatever their sizes. Only this module imports JAX, and only methods with local steps load it.
 """
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from homeroom.cores import side_by_side
 from homeroom.federation.solver import LocalSteps, Pull
 from homeroom.models import gradient
 from homeroom.models.sums import Sums
@@ -23,6 +23,9 @@ from homeroom.privacy.gate import Clip, Clipper, Gate
 _BLOCK = 64  # rows
 _GROUP = 16  # the most rooms in one call
 _STRETCH = 16  # the most steps whose rows are held at once
+_CORES = os.cpu_count() or 1
+# JAX runs one thread's calls in turn. Starting threads anew would take longer than a few rooms' step.
+_THREADS = ThreadPoolExecutor(_CORES)
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -88,33 +91,28 @@ class Engine:
     def _released(self, program: Callable[..., jax.Array], steps: range, *own: np.ndarray) -> np.ndarray:
         """(rooms, parameters): the `program`'s results once they have passed the gate. `own` are (rooms, ...)."""
         rooms = len(own[0])
-        size = min(_GROUP, -(-rooms // (os.cpu_count() or 1)))
+        size = min(_GROUP, -(-rooms // _CORES))
 
         def contribute(clip: Clipper) -> Sums:
             lessons, results = self.lessons(steps, clip), np.empty(own[0].shape, np.float32)
 
             def run(first: int) -> None:
-                group, count = slice(first, first + size), min(size, rooms - first)
-                spanned = [replace(lesson, spans=_filled(lesson.spans[group], np.int32)) for lesson in lessons]
-                found = program(count, spanned, *(_filled(array[group], np.float32) for array in own))
-                results[group] = np.asarray(found)[:count]
+                # The last group reaches back to be as large as the others, and skips the rooms that it has in common.
+                skipped = max(first + size - rooms, 0)
+                group = slice(first - skipped, first + size)
+                spanned = [replace(lesson, spans=lesson.spans[group]) for lesson in lessons]
+                found = program(skipped, spanned, *(array[group] for array in own))
+                results[first : first + size] = np.asarray(found)[skipped:]
 
-            list(side_by_side(run, range(0, rooms, size)))
+            list(_THREADS.map(run, range(0, rooms, size)))
             return {"rooms": results}
 
         return self.gate.apart("gradient", [contribute])[0]["rooms"]
 
 
-def _filled(rooms: np.ndarray, dtype: type) -> np.ndarray:
-    """With room for a whole group. The rest is never read."""
-    group: np.ndarray = np.empty((_GROUP, *rooms.shape[1:]), dtype)
-    group[: len(rooms)] = rooms
-    return group
-
-
 @partial(jax.jit, static_argnums=0)
-def _walk(shapes: Shapes, rates: Any, count: int, lessons: list[Lesson], x: Any, keep: Any, shift: Any) -> jax.Array:
-    """The points of a group's first `count` rooms after all steps of the `lessons`."""
+def _walk(shapes: Shapes, rates: Any, skipped: int, lessons: list[Lesson], x: Any, keep: Any, shift: Any) -> jax.Array:
+    """The points of a group's rooms after all steps of the `lessons`."""
 
     def of_room(room: Any) -> list[Any]:
         shifts = _layers(shapes, shift[room])
@@ -125,23 +123,23 @@ def _walk(shapes: Shapes, rates: Any, count: int, lessons: list[Lesson], x: Any,
 
         return jax.lax.fori_loop(0, lessons[0].spans.shape[1], step, _layers(shapes, x[room]))
 
-    return _each(of_room, count, x)
+    return _each(of_room, skipped, x)
 
 
 @partial(jax.jit, static_argnums=0)
-def _sum(shapes: Shapes, count: int, lessons: list[Lesson], x: Any) -> jax.Array:
-    """The clipped sums of a group's first `count` rooms for one step."""
+def _sum(shapes: Shapes, skipped: int, lessons: list[Lesson], x: Any) -> jax.Array:
+    """The clipped sums of a group's rooms for one step."""
     zeros, ones = [jnp.zeros(shape, x.dtype) for shape in shapes], [1] * len(shapes)
-    return _each(lambda room: _plus_sums(zeros, ones, _layers(shapes, x[room]), lessons, room, 0), count, x)
+    return _each(lambda room: _plus_sums(zeros, ones, _layers(shapes, x[room]), lessons, room, 0), skipped, x)
 
 
-def _each(of_room: Callable[[Any], list[Any]], count: int, like: Any) -> jax.Array:
+def _each(of_room: Callable[[Any], list[Any]], skipped: int, like: Any) -> jax.Array:
     def fill(room: Any, results: Any) -> Any:
         return results.at[room].set(jnp.concat([layer.ravel() for layer in of_room(room)]))
 
     # A GPU would otherwise multiply in fewer bits, and round a row past its clipping bound.
     with jax.default_matmul_precision("highest"):
-        return jax.lax.fori_loop(0, count, fill, jnp.zeros_like(like))
+        return jax.lax.fori_loop(skipped, len(like), fill, jnp.zeros_like(like))
 
 
 def _layers(shapes: Shapes, point: Any) -> list[Any]:
@@ -173,5 +171,10 @@ def _plus_block(
     # The block may reach into rows of other rooms or steps, which get no weight.
     index = start + jnp.arange(_BLOCK)
     clip = lesson.clip._replace(shares=jnp.where((first <= index) & (index < end), shares, 0))
-    sums = gradient.summed(*lesson.backward(layers, lesson.constants, rows), clip)
+    sums = gradient.summed(*lesson.backward(layers, lesson.constants, rows), clip, _turned)
     return [total + factor * part for total, factor, part in zip(totals, factors, sums, strict=True)]
+
+
+def _turned(rows: Any) -> Any:
+    """Left to itself, XLA folds the transpose into the product, and then takes a kernel that is far slower on a CPU."""
+    return jax.lax.optimization_barrier(rows.T)

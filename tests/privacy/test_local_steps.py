@@ -1,0 +1,53 @@
+"""The audit, on a ring, where gradients are summed by the compiled engine."""
+
+import campuses
+import jax
+import numpy as np
+import polars as pl
+import pytest
+
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.experiments.audit.findings import bound_epsilon
+from homeroom.experiments.audit.trial import Trial
+from homeroom.federation.recipe import Recipe
+from homeroom.privacy.gate import Clip, Gate
+
+TRAINING = {"topology": "ring", "rounds": 2, "local_steps": 2, "experts": ["network"]}
+SETTINGS = find_settings({}, campuses.settings("marks", training=TRAINING))
+
+
+def audited(frames):
+    trial = Trial(Recipe(SETTINGS.training, SETTINGS.privacy), generator=np.random.default_rng(0))
+    found, _ = bound_epsilon(trial, load_campus(frames, SETTINGS).tables, np.random.default_rng(0))
+    return found, next(one for one in found.releases if one.release == "gradient")
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return campuses.frames(rooms=3, rows=400, tasks=("marks",))
+
+
+def test_no_step_moves_by_more_than_the_bound(frames):
+    found, gradient = audited(frames)
+    assert 0.5 < gradient.shift <= 1 and not gradient.side_door
+    assert 0.5 < found.epsilon < 4
+
+
+def test_rounding_over_thousands_of_equal_rows_stays_within_the_bound():
+    rows = pl.DataFrame({"a": [1.0, 2.0] * 3500, "b": 2.0, "c": 3.0, "label": [50.0, 70.0] * 3500})
+    _, gradient = audited({"room-0": {"marks": rows}, "room-1": {"marks": rows[:10]}})
+    assert 0.9 < gradient.shift <= 1
+
+
+def test_the_audit_finds_steps_with_too_little_noise(frames, monkeypatch):
+    noised = Gate._noised
+    monkeypatch.setattr(Gate, "_noised", lambda self, sums, deviation: noised(self, sums, deviation / 10))
+    assert audited(frames)[1].epsilon > 4
+
+
+def test_the_audit_finds_steps_without_clipping(frames, monkeypatch, request):
+    # Compiled steps keep the clipping that they were traced with.
+    jax.clear_caches()
+    request.addfinalizer(jax.clear_caches)
+    monkeypatch.setattr(Clip, "__call__", lambda self, norms: self.shares + 0 * norms)
+    assert audited(frames)[1].shift > 1.5
