@@ -4,7 +4,7 @@ import pytest
 
 import homeroom
 from homeroom.federation import fairness
-from homeroom.scoring.faults import DOUBT
+from homeroom.scoring.faults import DOUBT, _column_fault
 
 SETTINGS = {"tasks": {"t": {"kind": "classification", "classes": [0, 1]}}, "training": {"experts": ["network"]}}
 FAULTS = {
@@ -30,6 +30,11 @@ def test_a_faulty_room_is_told_and_costs_the_others_little(tmp_path, fault):
     assert homeroom.evaluate(run, {"r0": {"t": room(99)}}).overall["accuracy"] > 0.95  # the rule allows 1
     if fault == "swapped":
         assert run.shared.history[-1].rooms["t"][3] < 0.02
+
+
+@pytest.mark.parametrize(("value", "usual", "doubted"), [(1, (1, 3), False), (2, (1, 3), True), (1, (400, 900), True)])
+def test_only_a_count_may_rest_at_one(value, usual, doubted):
+    assert bool(_column_fault(np.full(50, float(value)), np.linspace(*usual, 65))) == doubted
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -31,6 +32,16 @@ def is_distinctive(person: str) -> bool:
     return sum(map(str.isdigit, person)) >= 5 or (len(person) > 1 and any(map(str.isalpha, person)))
 
 
+@lru_cache(maxsize=8192)  # every file of a room names the same devices
+def _spans(text: str) -> tuple[tuple[str, str], ...]:
+    """Each run of whole words that could be an id, and its digest."""
+    words = list(re.finditer(r"[^\W_]+", text))
+    spans = (
+        text[first.start() : last.end()] for at, first in enumerate(words) for last in words[at : at + _MOST_WORDS]
+    )
+    return tuple((span, digest(person)) for span in spans if is_distinctive(person := person_id(span) or ""))
+
+
 @dataclass(frozen=True)
 class People:
     digests: frozenset[str] = frozenset()
@@ -47,12 +58,7 @@ class People:
 
     def mentions(self, text: str) -> Iterator[str]:
         """The runs of whole words in `text` that are one of these people's ids, as in `band-S017`."""
-        words = list(re.finditer(r"[^\W_]+", text))
-        for place, first in enumerate(words):
-            for last in words[place : place + _MOST_WORDS]:
-                span = text[first.start() : last.end()]
-                if is_distinctive(person_id(span) or "") and self.include(span):
-                    yield span
+        return (span for span, person in _spans(text) if person in self.digests)
 
     def lend_name_to(self, text: str) -> bool:
         """A bare number may be a row's or a sensor's, whoever else has it."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy.stats import betabinom
+from scipy.special import betaln
 
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import AlertSettings
@@ -84,5 +84,11 @@ def _finding(run: Run, room: str, task: Task, checked: Checked | None) -> Findin
         return replace(found, status="limit")
     # The threshold came from finitely many normal rows, so its true false-alert rate follows a Beta law.
     rank = threshold.rate * (len(normal.rows) + 1)
-    chance = betabinom.sf(found.alerts - 1, found.rows, rank, max(len(normal.rows) + 1 - rank, 1))
+    chance = chance_of_at_least(found.alerts, found.rows, rank, max(len(normal.rows) + 1 - rank, 1))
     return replace(found, status="raised" if chance < _DOUBT else "usual")
+
+
+def chance_of_at_least(alerts: int, rows: int, a: float, b: float) -> float:
+    """The tail of the beta-binomial law, without the half second that importing `scipy.stats` takes."""
+    k = np.arange(alerts)
+    return 1 - np.exp(betaln(k + a, rows - k + b) - betaln(a, b) - betaln(k + 1, rows - k + 1)).sum() / (rows + 1)

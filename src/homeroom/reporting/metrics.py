@@ -1,8 +1,7 @@
-"""How scored rows compare with their labels."""
+"""How scored rows compare with their labels: the figures of scikit-learn, without the time that its import takes."""
 
 import numpy as np
 import polars as pl
-from sklearn import metrics
 
 from homeroom.campus.table import Table
 
@@ -20,21 +19,34 @@ def figures(table: Table, scored: pl.DataFrame) -> dict[str, float]:
         return {}
     truth, scored, task = table.labels[known], scored.filter(known), table.task
     if task.kind == "regression":
-        found = {"mae": metrics.mean_absolute_error(truth, scored["prediction"].to_numpy())}
-        return found | ({"r2": metrics.r2_score(truth, scored["prediction"].to_numpy())} if len(truth) > 1 else {})
+        errors = truth - scored["prediction"].to_numpy()
+        found = {"mae": float(np.abs(errors).mean())}
+        r2 = 1 - np.mean(errors**2) / truth.var() if np.ptp(truth) else not errors.any()
+        return found | ({"r2": float(r2)} if len(truth) > 1 else {})
     if task.kind == "classification":
         said = scored["prediction"].replace_strict(task.classes, range(len(task.classes))).to_numpy()
-        f1 = metrics.f1_score(truth, said, labels=np.unique(truth), average="macro")
+        f1 = np.mean([_f1(truth == one, said == one) for one in np.unique(truth)])
         return {"f1": float(f1), "accuracy": float(np.mean(truth == said))}
     incident, alert, scores = truth == 1, scored["alert"].to_numpy() == 1, scored["score"].to_numpy()
     found = {} if incident.all() else {"false_alerts": alert[~incident].mean()}
     if incident.any():
         hits = np.sum(alert & incident)
         found |= {"recall": hits / incident.sum(), "precision": hits / max(alert.sum(), 1)}
-        found["f1"] = 2 * hits / (alert.sum() + incident.sum())
+        found["f1"] = _f1(incident, alert)
     if incident.any() and not incident.all():
-        found |= {
-            "auroc": metrics.roc_auc_score(incident, scores),
-            "auprc": metrics.average_precision_score(incident, scores),
-        }
+        found |= _areas(incident, scores)
     return {name: float(value) for name, value in found.items()}
+
+
+def _f1(true: np.ndarray, said: np.ndarray) -> float:
+    return 2 * np.sum(true & said) / (true.sum() + said.sum())
+
+
+def _areas(incident: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """Under the ROC curve, and the average precision. Rows of equal score pass a threshold together."""
+    level = np.unique(-scores, return_inverse=True)[1]
+    hits, false = (np.bincount(level, weights) for weights in (incident, ~incident))
+    return {
+        "auroc": false @ (hits.cumsum() - hits / 2) / (hits.sum() * false.sum()),
+        "auprc": hits @ (hits.cumsum() / (hits + false).cumsum()) / hits.sum(),
+    }

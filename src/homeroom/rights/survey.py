@@ -128,8 +128,13 @@ def mentions(path: Path, person: str) -> bool:
         return False
     spelt = re.compile(rf"(?<![^\W_])(?<!\d\.)0*{re.escape(person)}(?![^\W_])", re.IGNORECASE)
     with suppress(HomeroomError, zipfile.BadZipFile, pl.exceptions.PolarsError):
-        return any(spelt.search(text) for text in _texts(path))
+        return any(_may_spell(text, person) and spelt.search(text) for text in _texts(path))
     return False
+
+
+def _may_spell(text: str, person: str) -> bool:
+    """A plain search, which is many times as fast as the pattern and rules out nearly every file."""
+    return not (text.isascii() and person.isascii()) or person in text.lower()
 
 
 def _texts(path: Path) -> Iterator[str]:

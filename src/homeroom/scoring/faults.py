@@ -40,7 +40,9 @@ def _column_fault(values: np.ndarray, usual: np.ndarray | None) -> str | None:
     if np.ptp(present) == 0:
         # The bins cannot resolve a column that is nearly always one value, but they put that value near their middle.
         varies = high - low > 0.1 * max(abs(low), abs(high)) and high - low > 1e-6
-        return "these columns never change, though they do elsewhere" if varies and present[0] != 0 else None
+        # A count may rest at its least: no errors, or one hop where other rooms' routes take one or two.
+        resting = present[0] == 0 or (present[0] == 1 and 0.5 < low < 2.5)
+        return "these columns never change, though they do elsewhere" if varies and not resting else None
     own_low, own, own_high = np.quantile(present, [0.05, 0.5, 0.95])
     apart = own_low > high or own_high < low
     far = abs(own - middle) > 4 * (high - low) > 1e-6
