@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.neighbors import NearestNeighbors
 
@@ -17,14 +18,16 @@ def table(task, frame):
     return load_campus({"room": {task: frame}}, find_settings({}, campuses.settings(task))).tables["room"][task]
 
 
-def test_the_stored_forest_predicts_as_scikit_learns():
-    rng = np.random.default_rng(0)
-    train, test = (table("pose", campuses.pose(rng, 200)) for _ in range(2))
-    stored = forest.fit(train, trees=10, seed=3)
-    reference = ExtraTreesClassifier(10, class_weight="balanced", random_state=3, max_leaf_nodes=512)
-    reference.fit(forest._inputs(stored.scale, train), train.labels)
-    expected = reference.predict_proba(forest._inputs(stored.scale, test))
-    np.testing.assert_allclose(stored.judge(test)["forest"], expected, atol=1e-6)
+def test_a_rooms_forest_is_as_accurate_as_scikit_learns():
+    digits = load_digits()
+    frame = pl.DataFrame(digits.data).with_columns(label=digits.target.astype(str))
+    settings = {"tasks": {"t": {"kind": "classification", "label": "label", "classes": list("0123456789")}}}
+    whole = load_campus({"room": {"t": frame}}, find_settings({}, settings)).tables["room"]["t"]
+    train, test = whole.take(np.arange(600)), whole.take(np.arange(600, len(whole)))
+    said = forest.fit(train, 80, seed=0).judge(test)["forest"]
+    reference = ExtraTreesClassifier(80, random_state=0).fit(train.numbers, train.labels)
+    np.testing.assert_allclose(said.sum(axis=1), 1, atol=1e-5)
+    assert np.mean(said.argmax(axis=1) == test.labels) > reference.score(test.numbers, test.labels) - 0.02
 
 
 def test_neighbours_are_scikit_learns_and_leave_out_known_incidents():

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args, get_args
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -16,7 +16,7 @@ FILE_NAME = "homeroom.toml"
 Kind = Literal["anomaly", "classification", "regression"]
 Method = Literal["p-admm", "admm", "fedavg", "fedavgm", "ditto", "tmc", "alone", "pooled"]
 Topology = Literal["star", "tree", "ring", "mesh"]
-ExpertName = Literal["network", "mixtures", "own", "context"]
+ExpertName = Literal["network", "mixtures", "trees", "own", "context"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
 QuantityName = Literal["co2", "temperature", "humidity", "heart-rate", "none"]
 
@@ -148,7 +148,7 @@ class PrivacySettings(Section):
 class TrainingSettings(Section):
     method: Method = "p-admm"
     topology: Topology = "star"
-    experts: Annotated[tuple[ExpertName, ...], Field(min_length=1)] = ("network", "mixtures", "own", "context")
+    experts: Annotated[tuple[ExpertName, ...], Field(min_length=1)] = get_args(ExpertName)
     rounds: Annotated[int, Field(ge=1, le=10_000)] | None = None
     local_steps: Annotated[int, Field(ge=1, le=100)] | None = None
     step_size: Annotated[float, Field(gt=0, le=10)] | None = None

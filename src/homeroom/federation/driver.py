@@ -15,12 +15,13 @@ from homeroom.federation.recipe import Recipe
 from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.solver import Iterate
 from homeroom.federation.transport import Transport
-from homeroom.models import bins, network, regimes, task_model
+from homeroom.models import bins, network, regimes, task_model, trees
 from homeroom.models.features import dimensions
 from homeroom.models.task_model import TaskModel
 from homeroom.privacy.gate import BudgetSpent
 from homeroom.privacy.plan import Plan
 
+_TREES = 100
 _CLEAR = 25  # units needed for each unit of noise and each root of a column; with fewer, rooms do as well alone
 
 
@@ -50,6 +51,8 @@ def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = N
             layers = network.start(model.shape._replace(hidden=hidden), rng)
             trunk = layers.trunk if trunk is None else trunk
             model = replace(model, layers=layers._replace(trunk=trunk))
+        if recipe.grows_trees(task):
+            model = replace(model, trees=trees.start(_TREES, model.shape.labels))
         models.append(model)
     return models
 
@@ -78,7 +81,7 @@ def drive(
             return
         public = replace(progress.public, draw=progress.public.draw + 1)
         if progress.done + 1 == bins.ZOOMS:
-            public = _without_drowned(public, plan)
+            public = replace(_without_drowned(public, plan.least_noise), noise=plan.least_noise * recipe.one_point)
         progress = replace(progress, public=public, done=progress.done + 1)
         yield progress
 
@@ -87,7 +90,9 @@ def _round(progress: Progress, recipe: Recipe, plan: Plan, objective: Objective)
     average = objective.vector()
     solver = recipe.solver(plan.rooms, [model.task for model in progress.public.models.values()])
     with np.errstate(over="ignore", invalid="ignore"):
-        iterate = solver.round(progress.iterate or Iterate(average), objective)
+        iterate = solver.round(last := progress.iterate or Iterate(average), objective)
+    if progress.public.noise:
+        iterate = replace(iterate, z=last.z + objective.paces() * (iterate.z - last.z))
     if not np.all(np.abs(iterate.z) < 1e6):
         raise HomeroomError("Training diverged. Lower training.step_size, or remove it and training.penalty.")
     return replace(progress, public=objective.at(iterate.averaged(average)), iterate=iterate)
@@ -113,9 +118,8 @@ def _release(progress: Progress, release: str, plan: Plan, transport: Transport)
     return replace(progress, public=public, history=(*progress.history, milestone))
 
 
-def _without_drowned(public: Public, plan: Plan) -> Public:
+def _without_drowned(public: Public, noise: float) -> Public:
     """Leave to the rooms every task that has too few units for the noise. Its count is a release, so this is free."""
-    noise = np.sqrt(plan.variance_share(plan.rooms) / plan.budget) if plan.privacy else 0.0
     models = {task: model for task, model in public.models.items() if not _drowned(model, noise)}
     return replace(public, models=models, tasks=fairness.even(max(len(models), 1)))
 

@@ -30,6 +30,16 @@ class Objective:
     def vector(self) -> np.ndarray:
         return np.concatenate([self._layers[name].ravel() for name in self._free])
 
+    def paces(self) -> np.ndarray:
+        """For each number of the vector. The trunk goes as fast as its fastest task."""
+        paces = dict[str, float]()
+        for task in self._public.models:
+            for name, pace in self._public.paces(task)._asdict().items():
+                paces[key(task, name)] = max(pace, paces.get(key(task, name), 0))
+        return np.repeat(
+            np.float32([paces[name] for name in self._free]), [self._layers[name].size for name in self._free]
+        )
+
     def at(self, vector: np.ndarray) -> Public:
         """The public state with this vector as its network."""
         ends = np.cumsum([self._layers[name].size for name in self._free])

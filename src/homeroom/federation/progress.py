@@ -30,4 +30,6 @@ class Progress:
     @property
     def models(self) -> dict[str, TaskModel]:
         """The shared models. A run that crashes cut short before its first round has none."""
-        return {task: model for task, model in self.public.models.items() if model.mixtures or self.iterate}
+        return {
+            task: model for task, model in self.public.models.items() if model.mixtures or model.trees or self.iterate
+        }

@@ -11,7 +11,7 @@ from homeroom.federation import graphs
 from homeroom.federation.admm import GraphAdmm, MeanAdmm, StarAdmm
 from homeroom.federation.baselines import Coupled, FedAvg, MeanFedAvg
 from homeroom.federation.solver import CommonStep, LocalSteps, Solver
-from homeroom.models import bins, network
+from homeroom.models import bins, network, trees
 from homeroom.models.task_model import has_mixtures
 from homeroom.privacy.plan import Plan, make_plan
 
@@ -19,7 +19,7 @@ from homeroom.privacy.plan import Plan, make_plan
 _SHARES = {
     "unlabelled": {"bins": 0.18, "whole": 0.38, "regimes": 0.07, "mixtures": 0.29, "gradient": 0.05},
     "incidents": {"bins": 0.15, "whole": 0.12, "regimes": 0.04, "mixtures": 0.12, "gradient": 0.54},
-    "labelled": {"bins": 0.22, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.74},
+    "labelled": {"bins": 0.2, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.76},
 }
 _LOSS_SHARES = {"group-losses": 0.01, "room-losses": 0.02}
 _LOSS_RELEASES = 4
@@ -61,7 +61,7 @@ class Recipe:
             return self.training.rounds
         if not self.one_point:
             return 15 if self.privacy else 60
-        return 60 if self.privacy else 200
+        return 30 if self.privacy else 200
 
     @property
     def sample(self) -> int:
@@ -91,7 +91,13 @@ class Recipe:
 
     def shares(self, task: Task) -> bool:
         """Whether any of the chosen experts is learnt together for this task."""
-        return "network" in self.training.experts or ("mixtures" in self.training.experts and has_mixtures(task))
+        experts = self.training.experts
+        return "network" in experts or ("mixtures" in experts and has_mixtures(task)) or self.grows_trees(task)
+
+    def grows_trees(self, task: Task) -> bool:
+        """Noise would drown a node's few rows, and a room alone has its own forest."""
+        wanted = "trees" in self.training.experts and not self.privacy and self.training.method != "alone"
+        return wanted and task.label is not None
 
     def schedule(self, tasks: Collection[Task]) -> list[str]:
         """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
@@ -100,6 +106,7 @@ class Recipe:
         steps = ["bins"] * bins.ZOOMS
         steps += ["regimes"] * (3 if self.privacy else 5) * (mixtures or "network" in experts)
         steps += (["whole"] * 3 + ["mixtures"] * (2 if self.privacy else 6)) * mixtures
+        steps += ["trees"] * trees.DEPTH * any(map(self.grows_trees, tasks))
         if "network" not in experts:
             return steps
         if not self.privacy and self.training.method != "alone":
@@ -119,14 +126,14 @@ class Recipe:
         wanted = {
             step: (
                 times * (self.local_steps if step == "gradient" else 1),
-                _LOSS_SHARES.get(step) or sum(_SHARES[kind][step] for kind in kinds) / len(kinds),
+                _LOSS_SHARES.get(step) or sum(_SHARES[kind].get(step, 0) for kind in kinds) / len(kinds),
             )
             for step, times in Counter(self.schedule(tasks)).items()
         }
         return make_plan(self.privacy, wanted, rooms, one_point=self.one_point)
 
     def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
-        size = self.training.step_size or 0.04
+        size = self.training.step_size or (0.07 if self.privacy else 0.04)
         if self.training.method == "alone":  # its rounds already follow its rows, which guards against overfitting
             decay /= 4
         return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)

@@ -13,7 +13,7 @@ from homeroom.federation import fairness
 from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
 from homeroom.federation.rows import Rows
-from homeroom.models import bins, gradient, mixtures, network, regimes
+from homeroom.models import bins, gradient, mixtures, network, regimes, trees
 from homeroom.models.features import dimensions
 from homeroom.models.network import Batch, Layers
 from homeroom.models.sums import Sums
@@ -24,6 +24,8 @@ TRUNK = "trunk"  # the one sum that all tasks add to
 # Gradients are summed in 32 bits, where one more row changes how all the others are rounded. Over 8,000 equal rows that
 # moved a sum by a further 0.00015.
 _ROUNDING = 1.002
+_TREE_SAMPLES = 4  # trees gain more from further rows than the other releases do
+_FEWEST_TO_SPLIT = 6
 
 Contribute = Callable[[Public, str, Rows, Clipper], Sums]
 
@@ -115,6 +117,25 @@ def _update_mixtures(model: TaskModel, total: Sums, noise: float) -> TaskModel:
     return replace(model, mixtures=fitted)
 
 
+def _contribute_trees(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
+    """Not clipped, so no private plan may hold it. Every level sees the same sample."""
+    model, rate = public.models[task], min(1.0, _TREE_SAMPLES * public.rate(task))
+    if model.trees is None:
+        return {}
+    features = rows.features.take(np.flatnonzero((rows.dice(0) < rate) | model.is_incident(rows.features)))
+    x, labels = np.nan_to_num(model.points(features)), model.labels(features)
+    labels = labels._replace(weights=labels.weights * np.where(model.is_incident(features), rate, 1))
+    chosen = trees.bags(features.keys(), len(model.trees.roots)) & (labels.weights > 0)[:, None]
+    visits = trees.still_open(model.trees, x, trees.at_roots(model.trees, chosen))
+    return trees.contribute(model.trees, x, labels, visits, seed=0)
+
+
+def _update_trees(model: TaskModel, total: Sums, noise: float) -> TaskModel:
+    if model.trees is None:
+        return model
+    return replace(model, trees=trees.update(model.trees, total, dimensions(model.task), 0, _FEWEST_TO_SPLIT))
+
+
 def _batch(public: Public, task: str, rows: Rows) -> tuple[Batch, np.ndarray]:
     """The rows' batch, and their groups: the declared ones, else their regimes."""
     model = public.models[task]
@@ -136,8 +157,9 @@ def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -
     model = public.models[task]
     assert model.layers is not None
     batch, weigh, gain = weighed_batch(public, task, rows, clip)
-    x = model.inputs(batch.z, rows.features.slots)
-    sums = Layers(*gradient.summed(*network.backward(model.shape, model.layers, x, batch), weigh))._asdict()
+    seen, errors = network.backward(model.shape, model.layers, model.inputs(batch.z, rows.features.slots), batch)
+    paced = [error * pace for error, pace in zip(errors, public.paces(task), strict=True)] if public.noise else errors
+    sums = Layers(*gradient.summed(seen, paced, weigh))._asdict()
     return sums | {TRUNK: sums[TRUNK] * gain}
 
 
@@ -198,14 +220,16 @@ class Computation:
     contribute: Contribute
     update: Update | None  # None for gradients, which go to the solver
     sampled: bool = True
+    chunk: int = 1024  # rows at once; so many keep their work in the processor's cache
     apart: bool = False  # each room's sum is released by itself, and totals have a first axis of rooms
 
 
 COMPUTATIONS = {
-    "bins": Computation(_contribute_bins, _each_task(_update_bins), sampled=False),
+    "bins": Computation(_contribute_bins, _each_task(_update_bins), sampled=False, chunk=16_384),
     "regimes": Computation(_contribute_regimes, _each_task(_update_regimes)),
     "whole": Computation(_contribute_whole, _each_task(_update_whole)),
     "mixtures": Computation(_contribute_mixtures, _each_task(_update_mixtures)),
+    "trees": Computation(_contribute_trees, _each_task(_update_trees), sampled=False, chunk=2**62),
     "gradient": Computation(_contribute_gradient, None),
     "group-losses": Computation(_contribute_losses, _update_group_losses),
     "room-losses": Computation(_contribute_room_losses, _update_room_losses, apart=True),

@@ -13,8 +13,6 @@ from homeroom.federation.rows import Rows
 from homeroom.models.sums import Sums
 from homeroom.privacy.gate import Clipper, Gate
 
-_CHUNK = 1024  # rows whose work fits in the processor's cache
-
 
 class Transport(Protocol):
     def summed(self, release: str, public: Public) -> Sums:
@@ -30,7 +28,8 @@ def contribution(release: str, public: Public, rows: Mapping[str, Rows], clip: C
 
     def of_task(task: str) -> Sums:
         chosen = sampled(public, task, rows[task]) if computation.sampled else rows[task]
-        chunks = (chosen.take(slice(first, first + _CHUNK)) for first in range(0, max(len(chosen), 1), _CHUNK))
+        firsts = range(0, max(len(chosen), 1), computation.chunk)
+        chunks = (chosen.take(slice(first, first + computation.chunk)) for first in firsts)
         sums = _added(computation.contribute(public, task, chunk, clip) for chunk in chunks)
         return {key(task, name): value for name, value in sums.items()}
 

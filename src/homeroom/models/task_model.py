@@ -12,6 +12,7 @@ from homeroom.models.encoding import Encoding
 from homeroom.models.features import Features, coded, dimensions, one_hot, slot_count
 from homeroom.models.mixtures import Mixture
 from homeroom.models.network import Batch, Layers, Shape
+from homeroom.models.trees import Labels, Trees
 
 WIDEST_MIXTURE = 128  # columns; a covariance's cost grows with their cube
 _BLURS = 1024
@@ -26,6 +27,7 @@ class TaskModel:
     mixtures: tuple[Mixture, ...] = ()  # one grown from each of `regimes`
     incidents: Mixture | None = None  # one Gaussian over the known incidents
     layers: Layers | None = None
+    trees: Trees | None = None  # over `points`; never under privacy
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -76,18 +78,26 @@ class TaskModel:
     def inputs(self, z: np.ndarray, slots: np.ndarray) -> np.ndarray:
         return encoding.inputs(self.encoding.knots, z, one_hot(slots, self.shape.slots))
 
+    def labels(self, features: Features) -> Labels:
+        """A row without a label has no weight. Values are standardised."""
+        if self.task.kind == "regression":
+            values = (features.labels.clip(-1e100, 1e100) - self.label_encoding.centre) / self.label_encoding.scale
+            return Labels(np.zeros(len(values), int), np.nan_to_num(values).clip(-1e3, 1e3), 1.0 * ~np.isnan(values))
+        classes = self.classes(features)
+        return Labels(classes, np.ones(len(classes)), self._class_weights[classes])
+
+    def label_values(self, standardised: np.ndarray) -> np.ndarray:
+        """For regression."""
+        return self.label_encoding.centre + self.label_encoding.scale * standardised
+
     def batch(self, features: Features, dice: np.ndarray, incident_weight: float = 1.0) -> Batch:
         """What each row teaches this time. (rows,) `dice` in [0, 1) choose its head and its blur."""
         shape, points = self.shape, self.points(features)
-        z = points[:, : shape.columns]
+        z, (outputs, values, supervised) = points[:, : shape.columns], self.labels(features)
         if self.task.kind == "regression":
-            label = (
-                features.labels.clip(-1e100, 1e100)[:, None] - self.label_encoding.centre
-            ) / self.label_encoding.scale
-            labels, supervised = np.nan_to_num(label).clip(-1e3, 1e3), 1.0 * ~np.isnan(features.labels)
+            labels = values[:, None]
         else:
-            classes = self.classes(features)
-            labels, supervised = one_hot(classes[:, None], shape.labels), np.r_[self._class_weights(), 0][classes]
+            labels = one_hot(outputs[:, None], shape.labels)
         targets = [labels, one_hot(regimes.nearest(self.regimes[0], points)[:, None], network.REGIMES)]
         if shape.denoises:
             supervised = supervised * np.where(
@@ -104,11 +114,12 @@ class TaskModel:
             supervised.astype(np.float32),
         )
 
+    @cached_property
     def _class_weights(self) -> np.ndarray:
-        """Weights with a mean of 1 over rows, which even out incidents wholly and other classes by half."""
+        """Weights with a mean of 1 over rows, which even out incidents wholly and other classes by half; then 0."""
         counts = np.maximum(self.bins.classes, 1 + self.bins.class_noise)
         weights = counts ** (-1.0 if self.task.kind == "anomaly" else -0.5)
-        return np.minimum(weights * counts.sum() / max(weights @ counts, 1e-9), 100)
+        return np.append(np.minimum(weights * counts.sum() / max(weights @ counts, 1e-9), 100), 0)
 
 
 def blank(task: Task) -> TaskModel:

@@ -27,6 +27,11 @@ class Plan:
     def budget(self) -> float:
         return sum(release.times * release.cost for release in self.releases.values())
 
+    @property
+    def least_noise(self) -> float:
+        """The standard deviation of a sum over all rooms, were it to get the whole budget."""
+        return math.sqrt(self.variance_share(self.rooms) / self.budget) if self.privacy else 0.0
+
     def deviation(self, release: str) -> float:
         """The noise that makes one number of this release private by itself."""
         return 1 / math.sqrt(self.releases[release].cost) if self.privacy else 0.0

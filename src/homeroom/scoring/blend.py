@@ -8,6 +8,7 @@ import numpy as np
 from homeroom.scoring.expert import INCIDENT, Views
 
 WEIGHTS = {"network": 1.4, "neighbours": 1.2, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
+_TREES = 4.0  # for classes, the weight of the shared trees beside each other expert
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
 _BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
@@ -78,15 +79,20 @@ def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
     return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
 
 
-def equal(names: list[str]) -> Blend:
-    """For classes. Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
-    return Blend({}, {name: Line(1 / len(names)) for name in names})
+def for_classes(names: list[str]) -> Blend:
+    """Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
+    weights = np.array([_TREES if name == "trees" else 1.0 for name in names])
+    return Blend({}, {name: Line(weight) for name, weight in zip(names, weights / weights.sum(), strict=True)})
 
 
 def for_values(held: Views, labels: np.ndarray) -> Blend:
-    """The mix of two views with the least squared error on held-out rows, drawn toward equal where those are few."""
+    """The mix with the least squared error on held-out rows, drawn toward equal where those are few."""
+    from scipy.optimize import nnls  # slow to import, and scoring never needs it
+
     known = ~np.isnan(labels)
-    (first, a), (second, b) = ((name, view[known, 0]) for name, view in held.items())
-    best = np.clip((labels[known].clip(-1e100, 1e100) - b) @ (a - b) / max((a - b) @ (a - b), 1e-100), 0, 1)
-    shift = (best - 0.5) * known.sum() / (known.sum() + 30)
-    return Blend({}, {first: Line(0.5 + shift), second: Line(0.5 - shift)})
+    errors = np.hstack(list(held.values()))[known] - labels[known, None].clip(-1e100, 1e100)
+    # The last row asks for weights that sum to 1. Falling short of that only scales them all.
+    system = np.vstack([errors / (np.linalg.norm(errors) + 1e-100), np.ones(len(held))])
+    best = nnls(system, np.r_[np.zeros(len(errors)), 1])[0]
+    weights = (known.sum() * best / best.sum() + 30 / len(held)) / (known.sum() + 30)
+    return Blend({}, {name: Line(weight) for name, weight in zip(held, weights, strict=True)})

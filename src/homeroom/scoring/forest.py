@@ -1,74 +1,82 @@
-"""The room's own forest, where it has labels. scikit-learn grows it, and it is kept as plain arrays."""
+"""Forests, where there are labels: the room's own, and the shared one."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from homeroom.campus.table import TIME, Table
+from homeroom.models import trees
+from homeroom.models.features import features_of
+from homeroom.models.task_model import TaskModel
+from homeroom.models.trees import Labels, Trees
 from homeroom.scoring import scale
-from homeroom.scoring.expert import Views, latest
+from homeroom.scoring.expert import INCIDENT, Views, latest
 from homeroom.scoring.scale import Scale
 
 _MOST_ROWS = 8192
-_MOST_LEAVES = 512
+_MOST_LEAVES = 512  # roughly, in a tree
+_FEWEST = 4
 
 
 @dataclass(frozen=True)
 class Forest:
+    """The room's own. After `scale`, its fields are those of `Trees`."""
+
     scale: Scale
-    roots: np.ndarray  # (trees,) indices of nodes
-    features: np.ndarray  # (nodes,), negative at a leaf
-    thresholds: np.ndarray  # (nodes,)
-    children: np.ndarray  # (nodes, 2): at most the threshold, and above it
-    values: np.ndarray  # (nodes, outputs)
+    roots: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    values: np.ndarray
 
     def judge(self, table: Table) -> Views:
-        x, trees = _inputs(self.scale, table), len(self.roots)
-        nodes = np.tile(self.roots, len(x))
-        walking = np.flatnonzero(self.features[nodes] >= 0)
-        while len(walking):
-            at = nodes[walking]
-            nodes[walking] = at = self.children[at, (x[walking // trees, self.features[at]] > self.thresholds[at]) * 1]
-            walking = walking[self.features[at] >= 0]
-        votes = self.values[nodes.reshape(len(x), trees)].mean(axis=1, dtype=float)
-        if table.task.kind == "anomaly":
-            return {"forest/incident": np.log((votes[:, 1] + 0.02) / (votes[:, 0] + 0.02))}
-        return {"forest": votes}
+        grown = Trees(self.roots, self.features, self.thresholds, self.children, self.values)
+        return _view("forest", table, trees.predict(grown, _inputs(self.scale, table)))
 
 
-def fit(table: Table, trees: int, seed: int) -> Forest:
+@dataclass(frozen=True)
+class SharedForest:
+    model: TaskModel
+    out_of_bag: bool = False  # whether to judge each row by the trees that never learnt from it
+
+    def judge(self, table: Table) -> Views:
+        model, features = self.model, features_of(table)
+        assert model.trees is not None
+        chosen = ~trees.bags(features.keys(), len(model.trees.roots)) if self.out_of_bag else None
+        votes = trees.predict(model.trees, np.nan_to_num(model.points(features)), chosen)
+        return _view("trees", table, model.label_values(votes) if table.task.kind == "regression" else votes)
+
+
+def _view(name: str, table: Table, votes: np.ndarray) -> Views:
+    if table.task.kind == "anomaly":
+        return {name + INCIDENT: np.log((votes[:, 1] + 0.02) / (votes[:, 0] + 0.02))}
+    return {name: votes}
+
+
+def shared(model: TaskModel, *, out_of_bag: bool) -> SharedForest:
+    return SharedForest(TaskModel(model.task, model.bins, trees=model.trees), out_of_bag)
+
+
+def fit(table: Table, count: int, seed: int) -> Forest:
     """`table` must have a labelled row. For anomalies, a row not known to be an incident counts as normal."""
-    from sklearn import config_context, tree  # slow to import, and scoring never needs it
-
     task = table.task
     table = latest(table if task.kind == "anomaly" else table.take(np.flatnonzero(~np.isnan(table.labels))), _MOST_ROWS)
-    measure, labels = scale.fit(table), np.nan_to_num(table.labels)
-    x = _inputs(measure, table)
+    measure, given, ones = scale.fit(table), np.nan_to_num(table.labels).clip(-1e100, 1e100), np.ones(len(table))
+    centre, spread = (given.mean(), given.std() or 1.0) if task.kind == "regression" else (0.0, 1.0)
     if task.kind == "regression":
-        grower = partial(tree.ExtraTreeRegressor, min_samples_leaf=2, max_features=0.7)
-        y, weights, outputs = labels.clip(-1e100, 1e100), None, np.ones((1, 1))
+        outputs, labels = 1, Labels(np.zeros(len(table), int), (given - centre) / spread, ones)
     else:
-        classes, y, counts = np.unique(labels.astype(int), return_inverse=True, return_counts=True)
-        grower, weights = partial(tree.ExtraTreeClassifier), (len(y) / len(classes) / counts)[y]
-        outputs = np.eye(len(task.classes) or 2, dtype=np.float32)[classes]
-    # On a room's few rows, the checks and copies of scikit-learn's own ensemble cost more than its trees.
-    with config_context(skip_parameter_validation=True):
-        parts = [
-            grower(max_leaf_nodes=_MOST_LEAVES, random_state=state).fit(x, y, weights, check_input=False).tree_
-            for state in np.random.RandomState(seed).randint(np.iinfo(np.int32).max, size=trees)
-        ]
-    sizes = [part.node_count for part in parts]
-    roots = np.cumsum([0, *sizes[:-1]])
-    children = np.concatenate([np.column_stack([part.children_left, part.children_right]) for part in parts])
-    return Forest(
-        measure,
-        roots,
-        np.concatenate([part.feature for part in parts], dtype=np.int32),
-        np.concatenate([part.threshold for part in parts]),
-        (children + np.repeat(roots, sizes)[:, None]).astype(np.int32),
-        np.concatenate([part.value[:, 0] for part in parts], dtype=outputs.dtype) @ outputs,
-    )
+        classes = given.astype(int)
+        outputs, labels = len(task.classes) or 2, Labels(classes, ones, len(table) / np.bincount(classes)[classes])
+    x, grown = _inputs(measure, table), trees.start(count, outputs)
+    visits = trees.at_roots(grown, np.ones((len(x), count), bool))
+    fewest = max(_FEWEST, 2 * len(x) // _MOST_LEAVES)
+    for _ in range(trees.DEPTH):
+        sums = trees.contribute(grown, x, labels, visits, seed)
+        grown = trees.update(grown, sums, x.shape[1], seed, fewest)
+        if not len((visits := trees.still_open(grown, x, visits)).rows):
+            break
+    return Forest(measure, **vars(replace(grown, values=centre + spread * grown.values)))
 
 
 def _inputs(measure: Scale, table: Table) -> np.ndarray:
@@ -77,4 +85,4 @@ def _inputs(measure: Scale, table: Table) -> np.ndarray:
     if table.task.time:
         clock = table.frame[TIME].dt
         parts.append((clock.hour() + clock.minute() / 60).to_numpy()[:, None])
-    return np.nan_to_num(np.hstack(parts)).astype(np.float32)
+    return np.nan_to_num(np.hstack(parts)).astype(np.float32, order="C")

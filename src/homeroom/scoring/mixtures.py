@@ -45,7 +45,9 @@ def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMix
         )
     points = _points(model, table)
     normal = tuple(_adapt(mixture, points) for mixture in shared)
-    return AdaptedMixtures(replace(model, mixtures=normal, incidents=_incidents(model, table, points), layers=None))
+    return AdaptedMixtures(
+        replace(model, mixtures=normal, incidents=_incidents(model, table, points), layers=None, trees=None)
+    )
 
 
 def _incidents(model: TaskModel, table: Table, normal: np.ndarray) -> Mixture | None:

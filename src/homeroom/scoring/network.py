@@ -27,7 +27,7 @@ class TunedNetwork:
         if model.task.kind == "classification":
             return {"network": np.exp(network.log_softmax(label))}
         if model.task.kind == "regression":
-            return {"network": model.label_encoding.centre + model.label_encoding.scale * label}
+            return {"network": model.label_values(label)}
         # A high power lets one wrong reading stand out among many right ones.
         views = {"network": np.sum(np.square(np.square(found / self.spreads)), axis=1) ** 0.25}
         return views | ({"network/incident": label[:, 1] - label[:, 0]} if model.knows_incidents else {})
@@ -63,6 +63,6 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
             errors = (batch.targets[:, head] - (np.exp(network.log_softmax(said)) if classes else said)).clip(-2, 2)
             change[:, head] += np.linalg.solve(curvature, weighted @ errors - stiffness * change[:, head])
     tuned = model.layers._replace(heads=model.layers.heads + change)
-    model = replace(model, whole=None, mixtures=(), incidents=None).with_layers(tuned)
+    model = replace(model, whole=None, mixtures=(), incidents=None, trees=None).with_layers(tuned)
     _, found = _outputs(model, features.take(~model.is_incident(features)))
     return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))

@@ -15,7 +15,7 @@ from homeroom.scoring.blend import Blend
 from homeroom.scoring.context import Context
 from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows
 from homeroom.scoring.folds import folds_of
-from homeroom.scoring.forest import Forest
+from homeroom.scoring.forest import Forest, SharedForest
 from homeroom.scoring.mixtures import AdaptedMixtures
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.network import TunedNetwork
@@ -38,10 +38,12 @@ class Experts:
     neighbours: Neighbours | None = None
     forest: Forest | None = None
     context: Context | None = None
+    trees: SharedForest | None = None
 
     def judge(self, table: Table, history: Table | None = None) -> Views:
         """`table` must have a row. Only time context sees rows together, and the `history` before them."""
-        by_row: list[Expert] = [one for one in (self.network, self.mixtures, self.neighbours, self.forest) if one]
+        chosen = self.network, self.mixtures, self.neighbours, self.forest, self.trees
+        by_row: list[Expert] = [one for one in chosen if one]
 
         def views_from(first: int) -> Views:
             chunk = table if len(table) <= _CHUNK else table.take(np.arange(first, min(first + _CHUNK, len(table))))
@@ -79,12 +81,12 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
         raise Unfit("none has a label, and no shared model knows any")
     experts = _fit_experts(table, None, sources, settings)
     names = list(experts.judge(table.take(np.arange(1))))
-    if not names:
+    if all(name.endswith(INCIDENT) for name in names):
         raise Unfit("none of the chosen experts can learn from its rows")
-    if task.kind == "regression" and len(names) == 2 and len(table) >= FEWEST_ROWS:
+    if task.kind == "regression" and len(names) > 1 and len(table) >= FEWEST_ROWS:
         return RoomModel(experts, blend.for_values(_held_out(table, names, sources, settings), table.labels))
     if task.kind != "anomaly":
-        return RoomModel(experts, blend.equal(names))
+        return RoomModel(experts, blend.for_classes(names))
     held = {name: view[normal] for name, view in _held_out(table, names, sources, settings).items()}
     blended = blend.for_anomalies(held, _trust(table, sources, experts))
     scores = thresholds.keep(blended.score(held), table.frame[TIME].filter(normal))
@@ -92,8 +94,10 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
 
 
 def _taught(model: TaskModel | None) -> bool:
-    if model is None or model.layers is None:
+    if model is None or not (model.layers or model.trees):
         return False
+    if model.task.kind == "anomaly":
+        return model.knows_incidents > 0
     return bool(model.bins.classes.sum() > 3 * model.bins.class_noise if model.task.classes else model.bins.located[-1])
 
 
@@ -112,6 +116,7 @@ def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: S
         neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
         forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
         context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
+        trees=forest.shared(model, out_of_bag=held is not None) if model and model.trees and _taught(model) else None,
     )
 
 
@@ -138,7 +143,7 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
         # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
         enough = len(table) / 750 if sources.trained == "in the room" else model.bins.count / 2500
         trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
-        trust[f"network{INCIDENT}"] = model.knows_incidents
+        trust[f"network{INCIDENT}"] = trust[f"trees{INCIDENT}"] = model.knows_incidents
         trust[f"mixtures{INCIDENT}"] = max(model.knows_incidents, incidents / (incidents + 3))
     if experts.context:
         # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
