@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from homeroom.campus.settings import Settings
+from homeroom.campus.times import Kin
 from homeroom.rights import survey
 from homeroom.rights.rewriting import rewritten
 
 
 def without(path, person="s017"):
     pages = survey.pages_of(path, path.parent, Settings(), {})
-    return rewritten(path, [survey.cut(page, survey.Request(person, None), []) for page in pages])
+    return rewritten(path, [survey.cut(page, survey.Request(person, None), Kin()) for page in pages])
 
 
 LINES = [

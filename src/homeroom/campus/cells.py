@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -47,6 +48,7 @@ def parse_number(text: str, decimal: str | None) -> float | None:
         return None
 
 
+@lru_cache(maxsize=8192)  # every file of a room names the same people and devices
 def identifier(text: str) -> str | None:
     """One spelling for an id or a category, so that 17, 17.0 and " 017" are the same."""
     text = " ".join(clean(text).split())

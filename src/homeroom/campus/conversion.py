@@ -1,6 +1,7 @@
 """From one room's sheets to its table, laid out by the task's schema."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from homeroom.campus.schema import Category, Number, Task
 from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Table
-from homeroom.campus.times import read_times, time_columns
+from homeroom.campus.times import Kin, read_times, time_columns
 from homeroom.errors import HomeroomError
 
 _OVERLAP = 20  # rows in the same order
@@ -26,7 +27,7 @@ def build_table(
     taken = features | {key(name) for name in (task.label or "label", task.group, *declared.ignore) if name}
     free = [[column.name for found, column in sheet.columns.items() if found not in taken] for sheet in sheets]
     when = [time_columns(s, task.time, names) if task.time else [] for s, names in zip(sheets, free, strict=True)]
-    dates = [columns[0] for columns in when if columns]
+    kin = Kin([columns[0] for columns in when if columns])
     frames, carried = [], []
     for sheet, names, columns in zip(sheets, free, when, strict=True):
         person, device = (_role(sheet, role, getattr(task, role), names) for role in ("person", "device"))
@@ -39,7 +40,7 @@ def build_table(
         }
         if columns and sheet.times is None:
             series = [ids for ids in (roles[PERSON], roles[DEVICE]) if ids is not None]
-            roles[TIME] = read_times(sheet, columns, series, dates)
+            roles[TIME] = read_times(sheet, columns, series, kin)
         frames.append(_frame(sheet, task, declared, roles))
         carried.append(_carried(sheet, task, names, [*columns, person, device]))
 
@@ -276,16 +277,16 @@ def _overlaps(frames: list[pl.DataFrame], sheets: list[Sheet]) -> list[str]:
 
 def _without_repeats(table: Table, heights: list[int]) -> Table:
     """Count once what several files hold. Equal rows within one file are separate readings, and a later label wins."""
-    same = [name for name in table.frame.columns if name != LABEL]
-    file = pl.Series(range(len(heights))).repeat_by(pl.Series(heights)).explode().drop_nulls()
-    rows = table.frame.select(row=pl.struct(same), label=LABEL, timed=pl.col(TIME).is_not_null()).with_columns(
-        file=file
-    )
+    frame = table.frame
+    # Comparing whole rows is slow, so hashes pick the few that are worth it.
+    at = (frame.drop(LABEL).hash_rows().is_duplicated() & frame[TIME].is_not_null()).arg_true().to_numpy()
+    if not len(at):
+        return table
+    file = pl.Series(np.searchsorted(np.cumsum(heights), at, side="right"))
+    rows = frame[at].select(row=pl.struct([name for name in frame.columns if name != LABEL]), label=LABEL, file=file)
     rows = rows.with_columns(turn=pl.int_range(pl.len()).over("row", "file")).select(
-        keep=(pl.int_range(pl.len()).over("row", "turn") == 0) | ~pl.col("timed"),
-        label=pl.when("timed").then(pl.col("label").drop_nulls().last().over("row", "turn")).otherwise("label"),
+        again=pl.int_range(pl.len()).over("row", "turn") > 0,
+        label=pl.col("label").drop_nulls().last().over("row", "turn"),
     )
-    relabelled = Table(
-        table.task, table.source, table.frame.with_columns(rows["label"].alias(LABEL)), table.carried, table.held
-    )
-    return relabelled.take(rows["keep"].arg_true().to_numpy())
+    relabelled = replace(table, frame=frame.with_columns(frame[LABEL].clone().scatter(at, rows["label"])))
+    return relabelled.take(np.delete(np.arange(len(table)), at[rows["again"].to_numpy()]))

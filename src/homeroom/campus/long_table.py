@@ -11,7 +11,7 @@ from homeroom.campus.names import key, listing, named_for
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import TaskSettings
 from homeroom.campus.sheet import Sheet, by_key
-from homeroom.campus.times import read_times, time_columns
+from homeroom.campus.times import Kin, read_times, time_columns
 from homeroom.errors import HomeroomError
 
 # The columns with the quantity's name and its value. Those names become public, so `name`, often a pupil's, is no pair.
@@ -38,7 +38,7 @@ def pair(sheet: Sheet) -> list[pl.Series]:
     return next(([sheet.columns[n] for n in both] for both in _PAIRS if sheet.columns.keys() >= set(both)), [])
 
 
-def _readings(sheet: Sheet, declared: TaskSettings, aliases: dict[str, str], kin: list[pl.Series]) -> pl.DataFrame:
+def _readings(sheet: Sheet, declared: TaskSettings, aliases: dict[str, str], kin: Kin) -> pl.DataFrame:
     """Columns `time`, `spelt`, `name`, `value` and `label`, and the sheet's other columns behind a `+`."""
     name, value = pair(sheet)
     when = time_columns(sheet, declared.time, sheet.names)
@@ -71,7 +71,8 @@ def pivot(
 ) -> Sheet:
     """One sheet from all of a room's long files, in order of time, each value held for up to `hold_minutes`."""
     dates = [time_columns(sheet, declared.time, sheet.names)[0] for sheet in sheets]
-    given = pl.concat([_readings(sheet, declared, aliases, dates) for sheet in sheets], how="diagonal")
+    kin = Kin(dates)
+    given = pl.concat([_readings(sheet, declared, aliases, kin) for sheet in sheets], how="diagonal")
     placed = given.drop_nulls(["time", "name"])
     tags = [column[1:] for column in given.columns if column[0] == "+"]
     roles = {*(key(name) for name in (declared.person, declared.group) if name), *named_for("person", tags)} & {*tags}

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -85,8 +87,19 @@ def date_order(columns: Sequence[pl.Series]) -> str | None:
     return "day-first" if ((first > 12) & (year > 31)).any() else None
 
 
-def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], kin: Sequence[pl.Series]) -> pl.Series:
-    """The moments in the campus's zone. `series` tell devices apart, and `kin` are the dates of the room's files."""
+@dataclass(frozen=True)
+class Kin:
+    """The dates of all of a room's files for one task. Their order is worked out once, and only if a file needs it."""
+
+    dates: Sequence[pl.Series] = ()
+
+    @cached_property
+    def order(self) -> str | None:
+        return date_order(self.dates)
+
+
+def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], kin: Kin) -> pl.Series:
+    """The moments in the campus's zone. `series` tell devices apart."""
     date, zone = columns[0], sheet.settings.timezone
     if date.dtype in (pl.Date, pl.Datetime):
         parts = [date.cast(_NAIVE) if date.dtype == pl.Date else date.dt.cast_time_unit("us")]
@@ -114,7 +127,7 @@ def _present(sheet: Sheet, column: pl.Series) -> pl.Series:
     return ~as_text(column).str.strip_chars().str.to_lowercase().is_in(list(sheet.missing)).fill_null(True)
 
 
-def _parse(sheet: Sheet, column: pl.Series, kin: Sequence[pl.Series]) -> list[pl.Series]:
+def _parse(sheet: Sheet, column: pl.Series, kin: Kin) -> list[pl.Series]:
     """One series for each spelling in the column, null in the rows that are spelt another way."""
     text, parts, order, respelt = as_text(column), [], None, False
     while text.null_count() < len(text):
@@ -142,10 +155,10 @@ def _parse(sheet: Sheet, column: pl.Series, kin: Sequence[pl.Series]) -> list[pl
     return parts
 
 
-def _order(sheet: Sheet, column: pl.Series, kin: Sequence[pl.Series]) -> str:
+def _order(sheet: Sheet, column: pl.Series, kin: Kin) -> str:
     told = re.search(r"\b(dd? mm?|mm? dd?) y", " ".join(words(column.name)))
     order = told and ("day-first" if told[1][0] == "d" else "month-first")
-    order = order or sheet.settings.date_order or date_order([column]) or date_order(kin)
+    order = order or sheet.settings.date_order or date_order([column]) or kin.order
     if order:
         return order
     first, second, year = column.str.extract_groups(_SHORT).struct.unnest().cast(pl.Int64, strict=False)

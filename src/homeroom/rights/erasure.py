@@ -22,6 +22,7 @@ from homeroom.campus.export import write_table
 from homeroom.campus.files import SUFFIX
 from homeroom.campus.layout import CONSENT
 from homeroom.campus.people import is_distinctive
+from homeroom.campus.times import Kin
 from homeroom.errors import HomeroomError
 from homeroom.rights import survey
 from homeroom.rights.episodes import Traces, unwatched
@@ -181,7 +182,7 @@ def _cuts(erasure: Erasure, read: set[Path], devices: dict[bool, set[str]]) -> I
                     if path in read or root == erasure.run or (path.parent == root and path.suffix == ".csv"):
                         raise
                     erasure.notes += [f"{path} is no table that can be read"] * (path.suffix != ".txt")
-            kin = [date for own in pages.values() for page in own for date in page.when[:1]] if request.before else []
+            kin = Kin([date for own in pages.values() for page in own if request.before for date in page.when[:1]])
             for path, own in pages.items():
                 cuts = [survey.cut(page, request, kin) for page in own]
                 untimed += bool(request.before and SUFFIX.search(path.name) and not any(page.when for page in own))

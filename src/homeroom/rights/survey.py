@@ -21,7 +21,7 @@ from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, PERSON, TIME
-from homeroom.campus.times import read_times, time_columns
+from homeroom.campus.times import Kin, read_times, time_columns
 from homeroom.errors import HomeroomError
 from homeroom.rights.rewriting import Cut, decoded
 
@@ -101,7 +101,7 @@ def _roles(path: Path, settings: Settings, tasks: dict[str, Task]) -> TaskSettin
     return next((known[name] for name in names if name in known), TaskSettings())
 
 
-def cut(page: Page, request: Request, kin: list[pl.Series]) -> Cut:
+def cut(page: Page, request: Request, kin: Kin) -> Cut:
     """`kin` are the dates of the folder's other files, which may tell the day from the month."""
     sheet, people = page.sheet, request.people
     rows = people.rows(sheet, page.roles) if people else pl.repeat(False, len(sheet), eager=True)

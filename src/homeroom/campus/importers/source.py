@@ -10,7 +10,7 @@ import polars as pl
 
 from homeroom.campus.names import listing
 from homeroom.campus.sheet import Sheet
-from homeroom.campus.times import read_times, time_columns
+from homeroom.campus.times import Kin, read_times, time_columns
 from homeroom.errors import HomeroomError
 
 CSV = r"\.csv(\.gz)?$"
@@ -86,4 +86,4 @@ def number(sheet: Sheet, *names: str) -> pl.Series:
 def moments(sheet: Sheet, name: str) -> pl.Series:
     """Wall-clock times, from this column and from the time of day if that is in another."""
     column(sheet, name)
-    return read_times(sheet, time_columns(sheet, name, sheet.names), [], []).dt.replace_time_zone(None)
+    return read_times(sheet, time_columns(sheet, name, sheet.names), [], Kin()).dt.replace_time_zone(None)
