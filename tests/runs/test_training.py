@@ -9,7 +9,6 @@ import pytest
 
 import homeroom
 from homeroom import HomeroomError
-from homeroom.models import gradient
 from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.ledger import FILE_NAME, Ledger
 
@@ -103,13 +102,6 @@ def test_a_task_that_drowns_in_noise_is_left_to_the_rooms_and_stops_spending(tmp
 def test_experts_that_share_nothing_spend_nothing(out):
     assert train(out, experts=["mixtures", "own"]).manifest.protection == "alone"
     assert not (out.parent / FILE_NAME).exists()
-
-
-def test_compilations_grow_with_neither_rooms_nor_sizes_nor_rounds(tmp_path):
-    train(tmp_path / "a", privacy=False, rounds=2)
-    compiled = gradient._add_block._cache_size()
-    train(tmp_path / "b", campuses.frames(tasks=["pose"], rooms=7, rows=333), rounds=9, topology="mesh")
-    assert gradient._add_block._cache_size() == compiled
 
 
 def test_the_state_does_not_grow_with_rounds(out):

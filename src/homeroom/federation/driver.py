@@ -88,11 +88,13 @@ def drive(
 
 def _round(progress: Progress, recipe: Recipe, plan: Plan, objective: Objective) -> Progress:
     average = objective.vector()
-    solver = recipe.solver(plan.rooms, [model.task for model in progress.public.models.values()])
+    public = progress.public
+    step = recipe.common_step(
+        objective.spread(public.paces), objective.spread(lambda task: [recipe.decay(public.models[task])] * 4)
+    )
+    solver = recipe.solver(plan.rooms, [model.task for model in public.models.values()], step)
     with np.errstate(over="ignore", invalid="ignore"):
-        iterate = solver.round(last := progress.iterate or Iterate(average), objective)
-    if progress.public.noise:
-        iterate = replace(iterate, z=last.z + objective.paces() * (iterate.z - last.z))
+        iterate = solver.round(progress.iterate or Iterate(average), objective)
     if not np.all(np.abs(iterate.z) < 1e6):
         raise HomeroomError("Training diverged. Lower training.step_size, or remove it and training.penalty.")
     return replace(progress, public=objective.at(iterate.averaged(average)), iterate=iterate)

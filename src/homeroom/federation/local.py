@@ -34,7 +34,7 @@ def personal(training: TrainingSettings, model: TaskModel, table: Table, pull: f
     counted = replace(model, bins=replace(model.bins, count=len(table)))
     objective = Objective(begin(recipe, [counted], rooms=1).public, _transport(recipe.plan([table.task], 1), table))
     state = Iterate(objective.vector())
-    average, pulled, solver = state.z, Pulled(objective, state.z, pull), MeanFedAvg(recipe.common_step(decay=0.0))
+    average, pulled, solver = state.z, Pulled(objective, state.z, pull), MeanFedAvg(recipe.common_step())
     for _ in range(recipe.rounds):
         state = solver.round(state, pulled)
         average = state.averaged(average)

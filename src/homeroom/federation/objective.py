@@ -1,7 +1,10 @@
 """The network as one vector, and its gradients as the solvers want them."""
 
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
@@ -30,15 +33,14 @@ class Objective:
     def vector(self) -> np.ndarray:
         return np.concatenate([self._layers[name].ravel() for name in self._free])
 
-    def paces(self) -> np.ndarray:
-        """For each number of the vector. The trunk goes as fast as its fastest task."""
-        paces = dict[str, float]()
+    def spread(self, of_task: Callable[[str], Sequence[float]]) -> np.ndarray:
+        """A figure for each number of the vector, from one for each of a task's layers. The trunk takes their mean."""
+        figures = defaultdict[str, list[float]](list)
         for task in self._public.models:
-            for name, pace in self._public.paces(task)._asdict().items():
-                paces[key(task, name)] = max(pace, paces.get(key(task, name), 0))
-        return np.repeat(
-            np.float32([paces[name] for name in self._free]), [self._layers[name].size for name in self._free]
-        )
+            for name, figure in zip(Layers._fields, of_task(task), strict=True):
+                figures[key(task, name)].append(figure)
+        means = np.array([fmean(figures[name]) for name in self._free], np.float32)
+        return np.repeat(means, [self._layers[name].size for name in self._free])
 
     def at(self, vector: np.ndarray) -> Public:
         """The public state with this vector as its network."""

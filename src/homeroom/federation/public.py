@@ -32,6 +32,7 @@ class Public:
         """Each layer's part of a row's bound, and of a step.
 
         Hidden layers gain less from a few noisy rows than the noise costs them, so the direct path then does the most.
+        Without noise all are 1.
         """
         count = self.models[task].bins.count
         hidden = count / (count + _HALF_PACE * self.noise)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import PrivacySettings, TrainingSettings
 from homeroom.errors import HomeroomError
@@ -12,17 +14,18 @@ from homeroom.federation.admm import GraphAdmm, MeanAdmm, StarAdmm
 from homeroom.federation.baselines import Coupled, FedAvg, MeanFedAvg
 from homeroom.federation.solver import CommonStep, LocalSteps, Solver
 from homeroom.models import bins, network, trees
-from homeroom.models.task_model import has_mixtures
+from homeroom.models.task_model import TaskModel, has_mixtures
 from homeroom.privacy.plan import Plan, make_plan
 
 # The shares of the budget that each kind of task would choose. A campus gets their mean over its tasks.
 _SHARES = {
     "unlabelled": {"bins": 0.18, "whole": 0.38, "regimes": 0.07, "mixtures": 0.29, "gradient": 0.05},
     "incidents": {"bins": 0.15, "whole": 0.12, "regimes": 0.04, "mixtures": 0.12, "gradient": 0.54},
-    "labelled": {"bins": 0.2, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.76},
+    "labelled": {"bins": 0.16, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.8},
 }
 _LOSS_SHARES = {"group-losses": 0.01, "room-losses": 0.02}
 _LOSS_RELEASES = 4
+_BY_HEART = 2000  # rows
 
 
 @dataclass(frozen=True)
@@ -132,21 +135,31 @@ class Recipe:
         }
         return make_plan(self.privacy, wanted, rooms, one_point=self.one_point)
 
-    def common_step(self, momentum: float = 0.85, decay: float = 0.2) -> CommonStep:
-        size = self.training.step_size or (0.07 if self.privacy else 0.04)
-        if self.training.method == "alone":  # its rounds already follow its rows, which guards against overfitting
-            decay /= 4
-        return CommonStep(size, momentum, decay=0.0 if self.privacy else decay)
+    @property
+    def momentum(self) -> float:
+        """A private run has few rounds, and must not overshoot in them."""
+        if self.training.method in ("fedavg", "ditto"):
+            return 0.0
+        return 0.5 if self.privacy and self.one_point else 0.85
 
-    def solver(self, rooms: int, tasks: Collection[Task]) -> Solver:
+    def decay(self, model: TaskModel) -> float:
+        """R. Noise and few rounds take its place under privacy. Labels are learnt by heart sooner than a blur is."""
+        if self.privacy:
+            return 0.0
+        least = 0.05 if self.training.method == "alone" else 0.2
+        return least if model.task.kind == "anomaly" else min(least + _BY_HEART / model.bins.count, 1.5)
+
+    def common_step(self, paces: np.ndarray | float = 1.0, decay: np.ndarray | float = 0.0) -> CommonStep:
+        return CommonStep(paces * (self.training.step_size or (0.07 if self.privacy else 0.04)), self.momentum, decay)
+
+    def solver(self, rooms: int, tasks: Collection[Task], step: CommonStep) -> Solver:
         training = self.training
         averages = training.method in ("fedavg", "fedavgm", "ditto")
-        momentum = 0.85 * (training.method == "fedavgm")
         if self.one_point:
-            return MeanFedAvg(self.common_step(momentum)) if averages else MeanAdmm(self.common_step())
+            return MeanFedAvg(step) if averages else MeanAdmm(step)
         steps = LocalSteps(rooms, self.local_steps, self.local_step_size(tasks))
         if averages:
-            return FedAvg(steps, momentum, training.filter_updates)
+            return FedAvg(steps, self.momentum, training.filter_updates)
         if training.method == "tmc":
             return Coupled(steps, self.pull)
         penalty = self.penalty(steps.size)

@@ -25,7 +25,7 @@ TRUNK = "trunk"  # the one sum that all tasks add to
 # moved a sum by a further 0.00015.
 _ROUNDING = 1.002
 _TREE_SAMPLES = 4  # trees gain more from further rows than the other releases do
-_FEWEST_TO_SPLIT = 6
+_FEWEST_TO_SPLIT = 10
 
 Contribute = Callable[[Public, str, Rows, Clipper], Sums]
 
@@ -158,8 +158,11 @@ def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -
     assert model.layers is not None
     batch, weigh, gain = weighed_batch(public, task, rows, clip)
     seen, errors = network.backward(model.shape, model.layers, model.inputs(batch.z, rows.features.slots), batch)
-    paced = [error * pace for error, pace in zip(errors, public.paces(task), strict=True)] if public.noise else errors
-    sums = Layers(*gradient.summed(seen, paced, weigh))._asdict()
+    if public.noise:
+        # Noise is sized to the bound, so where it matters most, rows are scaled up to use all of the bound.
+        paces = public.paces(task)
+        errors = Layers(*(error * (pace * paces.skip) for error, pace in zip(errors, paces, strict=True)))
+    sums = Layers(*gradient.summed(seen, errors, weigh))._asdict()
     return sums | {TRUNK: sums[TRUNK] * gain}
 
 

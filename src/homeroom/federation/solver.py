@@ -69,9 +69,9 @@ class LocalSteps:
 class CommonStep:
     """The coordinator's step from a mean gradient, divided by its running size as in Adam unless `plain`."""
 
-    size: float
+    size: np.ndarray | float  # one, or one for each parameter
     momentum: float
-    decay: float = 0.0  # R, the weight decay
+    decay: np.ndarray | float = 0.0  # R, the weight decay
     plain: bool = False
 
     def take(self, state: Iterate, gradient: np.ndarray, direction: np.ndarray, u: np.ndarray) -> Iterate:

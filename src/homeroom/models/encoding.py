@@ -9,6 +9,7 @@ from homeroom.models.bins import Bins
 
 PIECES = 12
 REACH = 4.0  # how far past the outer knots the network can see
+CONSTANT = 0.5  # the last input
 _KNOTS = np.linspace(1, 63, PIECES + 1).round().astype(int)  # positions in `bins.LEVELS`
 _HEIGHT = (6 / PIECES) ** 0.5
 _USUAL = 1 - (np.arange(PIECES, dtype=np.float32)[:, None] + 0.5) / PIECES  # how far each piece is climbed, on average
@@ -68,4 +69,4 @@ def inputs(knots: Any, z: Any, categories: Any) -> Any:
     pieces *= (~missing[:, None]).astype(xp.float32)
     beyond = (z - z.clip(knots[:, :1], knots[:, -1:])).clip(-REACH, REACH) / 2
     rest = xp.concat([beyond, missing, categories.T]) * share
-    return xp.concat([pieces.reshape(columns * PIECES, rows), rest, xp.full((1, rows), 0.5, dtype=xp.float32)]).T
+    return xp.concat([pieces.reshape(columns * PIECES, rows), rest, xp.full((1, rows), CONSTANT, dtype=xp.float32)]).T

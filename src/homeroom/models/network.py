@@ -86,6 +86,13 @@ def _joined(parts: list[Any]) -> Any:
     return parts[0].__array_namespace__().concat([part.T for part in parts]).T
 
 
+def shifted(layers: Layers, by: np.ndarray) -> Layers:
+    """With (labels,) added to the label head's outputs."""
+    skip = layers.skip.copy()
+    skip[-1, : len(by)] += by / (_SKIP * encoding.CONSTANT)
+    return layers._replace(skip=skip)
+
+
 def split(shape: Shape, outputs: Any) -> tuple[Any, Any, Any]:
     """The columns of the label head, the regime head and the denoising head."""
     first, second = shape.labels, shape.labels + REGIMES

@@ -8,7 +8,7 @@ import numpy as np
 from homeroom.scoring.expert import INCIDENT, Views
 
 WEIGHTS = {"network": 1.4, "neighbours": 1.2, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
-_TREES = 4.0  # for classes, the weight of the shared trees beside each other expert
+_FOR_CLASSES = {"trees": 1.8, "network": 1.0, "forest": 0.5}
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
 _BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
@@ -81,7 +81,7 @@ def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
 
 def for_classes(names: list[str]) -> Blend:
     """Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
-    weights = np.array([_TREES if name == "trees" else 1.0 for name in names])
+    weights = np.array([_FOR_CLASSES[name] for name in names])
     return Blend({}, {name: Line(weight) for name, weight in zip(names, weights / weights.sum(), strict=True)})
 
 

@@ -63,6 +63,8 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
             errors = (batch.targets[:, head] - (np.exp(network.log_softmax(said)) if classes else said)).clip(-2, 2)
             change[:, head] += np.linalg.solve(curvature, weighted @ errors - stiffness * change[:, head])
     tuned = model.layers._replace(heads=model.layers.heads + change)
+    if model.noisy and model.task.classes:  # clipping each row undid the weights that even out classes
+        tuned = network.shifted(tuned, -0.5 * np.log(np.maximum(model.bins.classes, 1 + model.bins.class_noise)))
     model = replace(model, whole=None, mixtures=(), incidents=None, trees=None).with_layers(tuned)
     _, found = _outputs(model, features.take(~model.is_incident(features)))
     return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))
