@@ -80,11 +80,12 @@ def homeroom(start, data, batch, noise):
     return {"": lambda: solver.round(state, engine).z}
 
 
-def fedjax(start, data, batch, noise):
+def fedjax(start, data, batch, noise, asynchronous=True):
+    """With its jit backend, since its pmap backend calls functions that JAX has removed."""
     import jax
 
+    jax.config.update("jax_cpu_enable_async_dispatch", asynchronous)
     jax.tree_map = jax.tree.map  # FedJAX still calls it by this name
-    jax.config.update("jax_cpu_enable_async_dispatch", False)  # its many small steps are faster so
     import fedjax
 
     def losses(layers, rows, _):
@@ -95,7 +96,10 @@ def fedjax(start, data, batch, noise):
     algorithm = fedjax.algorithms.fed_avg.federated_averaging(fedjax.grad(losses), *optimisers, batches)
     state, key = algorithm.init(jax.device_put(start)), jax.random.PRNGKey(0)
     clients = [(str(room).encode(), fedjax.ClientDataset({"x": rows}), key) for room, rows in enumerate(data)]
-    return {"jit": lambda: flat(algorithm.apply(state, clients)[0].params)}
+    return {"": lambda: flat(algorithm.apply(state, clients)[0].params)}
+
+
+fedjax_inline = partial(fedjax, asynchronous=False)  # a mode that is fixed for the whole process
 
 
 def averaged(layers, start, data, batch, step, threads):
@@ -218,8 +222,9 @@ def main(peers, *sizes):
     print("| Work | By | Cold | Warm | Memory | Cold, over ours | Warm, over ours | Updates differ by |")
     print("|---" * 8 + "|")
     ours, peer = partial(measured, sys.executable, "homeroom"), partial(measured, peers)
+    tuned = min(("fedjax", "fedjax_inline"), key=lambda name: peer(name, 10).warm)
     for rooms in sizes:
-        compare(f"{rooms} rooms", ours(rooms), peer("fedjax", rooms), peer("pytorch", rooms))
+        compare(f"{rooms} rooms", ours(rooms), peer(tuned, rooms), peer("pytorch", rooms))
     for rooms in sizes[:2]:
         compare(f"{rooms} rooms, private", ours(rooms, private=True), peer("opacus", rooms, private=True))
     print()

@@ -135,7 +135,11 @@ def _sum(shapes: Shapes, skipped: int, lessons: list[Lesson], x: Any) -> jax.Arr
 
 def _each(of_room: Callable[[Any], list[Any]], skipped: int, like: Any) -> jax.Array:
     def fill(room: Any, results: Any) -> Any:
-        return results.at[room].set(jnp.concat([layer.ravel() for layer in of_room(room)]))
+        first = 0
+        for layer in of_room(room):  # XLA joins arrays far more slowly than it copies them
+            results = jax.lax.dynamic_update_slice(results, layer.reshape(1, layer.size), (room, first))
+            first += layer.size
+        return results
 
     # A GPU would otherwise multiply in fewer bits, and round a row past its clipping bound.
     with jax.default_matmul_precision("highest"):
