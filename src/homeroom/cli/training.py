@@ -22,7 +22,9 @@ def train(
     topology: Annotated[str | None, Option(help="star (default), tree, ring or mesh.")] = None,
     epsilon: Annotated[float | None, Option(help="The privacy to spend; lower is stronger. The default is 4.")] = None,
     no_privacy: Annotated[bool, Option("--no-privacy", help="Train with no guarantee.")] = False,
-    experts: Annotated[str | None, Option(help="Some of network,mixtures,trees,own,context. The default is all.")] = None,
+    experts: Annotated[
+        str | None, Option(help="Some of network,mixtures,trees,own,context. The default is all.")
+    ] = None,
     rounds: Annotated[int | None, Option(help="Rounds of training for the network.")] = None,
     seed: Annotated[int | None, Option(help="Seeds the starting point, never the privacy noise.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was interrupted.")] = False,

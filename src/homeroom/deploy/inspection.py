@@ -46,7 +46,7 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
     bins, columns = model.bins, start.regimes[0].shape[1]
     sizes = [len(centres) for centres in start.regimes]
     return (
-        model.task == start.task
+        (model.task, model.clocked) == (start.task, start.clocked)
         and len(bins.edges) == len(start.bins.edges)
         and all(map(_edges, bins.edges))
         and _like(

@@ -146,7 +146,7 @@ class Recipe:
         """R. Noise and few rounds take its place under privacy. Labels are learnt by heart sooner than a blur is."""
         if self.privacy:
             return 0.0
-        least = 0.05 if self.training.method == "alone" else 0.2
+        least = 0.05 if self.training.method == "alone" else 0.1
         return least if model.task.kind == "anomaly" else min(least + _BY_HEART / model.bins.count, 1.5)
 
     def common_step(self, paces: np.ndarray | float = 1.0, decay: np.ndarray | float = 0.0) -> CommonStep:

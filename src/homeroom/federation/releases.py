@@ -148,7 +148,7 @@ def weighed_batch(public: Public, task: str, rows: Rows, clip: Clipper) -> tuple
     """What a gradient is summed over, how each row is weighed, and the task's weight in the trunk's sum."""
     weights, scales = public.row_weights(task), public.gradient_scales()
     batch, groups = _batch(public, task, rows)
-    weigh = clip(rows.shares).scaled(weights[rows.rooms, groups] / weights.max())
+    weigh = clip(rows.shares).scaled(weights[rows.rooms, groups] / weights.max() * ~rows.spared)
     # A task's own layers are rescaled by the coordinator, after the noise. Only the trunk needs α beforehand.
     return batch, weigh._replace(bound=weigh.bound / _ROUNDING), scales[task] / max(scales.values())
 
@@ -157,7 +157,7 @@ def _contribute_gradient(public: Public, task: str, rows: Rows, clip: Clipper) -
     model = public.models[task]
     assert model.layers is not None
     batch, weigh, gain = weighed_batch(public, task, rows, clip)
-    seen, errors = network.backward(model.shape, model.layers, model.inputs(batch.z, rows.features.slots), batch)
+    seen, errors = network.backward(model.shape, model.layers, model.inputs(batch.z, batch.categories), batch)
     if public.noise:
         # Noise is sized to the bound, so where it matters most, rows are scaled up to use all of the bound.
         paces = public.paces(task)
@@ -171,7 +171,7 @@ def _contribute_losses(public: Public, task: str, rows: Rows, clip: Clipper) -> 
     model = public.models[task]
     assert model.layers is not None
     batch, groups = _batch(public, task, rows)
-    outputs, _ = network.forward(model.layers, model.inputs(batch.z, rows.features.slots))
+    outputs, _ = network.forward(model.layers, model.inputs(batch.z, batch.categories))
     losses = np.nan_to_num(network.relative_losses(model.shape, outputs, batch)).clip(0, 2)
     terms = np.column_stack([np.ones(len(rows)), losses - 1]) / np.sqrt(2)
     sums = np.zeros((len(public.groups[task].ratios) + 1, 2))

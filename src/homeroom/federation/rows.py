@@ -7,6 +7,7 @@ import numpy as np
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
+from homeroom.models import clock
 from homeroom.models.features import Features, features_of
 from homeroom.privacy.units import Shares
 
@@ -20,12 +21,14 @@ class Rows:
     rooms: np.ndarray  # the room's index
     groups: np.ndarray  # the declared group's index, or -1
     keys: np.ndarray
+    spared: np.ndarray  # whether the denoiser is never taught the row
 
     def __len__(self) -> int:
         return len(self.shares)
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(self.features.take(rows), self.shares[rows], self.rooms[rows], self.groups[rows], self.keys[rows])
+        features, *arrays = vars(self).values()
+        return Rows(features.take(rows), *(array[rows] for array in arrays))
 
     def dice(self, draw: int) -> np.ndarray:
         """A number in [0, 1) for each row that changes with each draw and owes nothing to other rows."""
@@ -35,8 +38,9 @@ class Rows:
 def no_rows(task: Task) -> Rows:
     """What a room has of a task that it lacks."""
     numbers, indices = np.empty(0), np.empty(0, np.int32)
-    features = Features(np.empty((0, len(task.numbers))), np.empty((0, len(task.categories)), np.int32), numbers)
-    return Rows(features, numbers, indices, indices, numbers)
+    slots = np.empty((0, len(task.categories)), np.int32)
+    features = Features(np.empty((0, len(task.numbers))), slots, numbers, numbers)
+    return Rows(features, numbers, indices, indices, numbers, np.empty(0, bool))
 
 
 def gather_campus(tables: Mapping[str, Mapping[str, Table]], shares: Shares | None) -> dict[str, Rows]:
@@ -49,16 +53,21 @@ def gather_campus(tables: Mapping[str, Mapping[str, Table]], shares: Shares | No
 
 
 def gather(tables: Mapping[int, Table], shares: Mapping[int, np.ndarray] | None = None) -> Rows:
-    """Join one task's `tables`, keyed by their rooms' indices, leaving out rows whose share is 0."""
-    parts = [features_of(table.fresh) for table in tables.values()]
+    """Join one task's `tables`, keyed by their rooms' indices, leaving out rows whose share is 0.
+
+    Only rows with `shares` may feed a private release.
+    """
     features = Features(
-        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("numbers", "slots", "labels"))
+        *map(np.concatenate, zip(*(vars(features_of(one.fresh)).values() for one in tables.values()), strict=True))
     )
+    keys, sizes = features.keys(), [len(table) for table in tables.values()]
+    own_keys = zip(tables.values(), np.split(keys, np.cumsum(sizes)[:-1]), strict=True)
     rows = Rows(
         features,
         np.concatenate([shares[room] for room in tables]) if shares else np.ones(len(features)),
-        np.repeat(list(tables), [len(table) for table in tables.values()]),
+        np.repeat(list(tables), sizes),
         np.concatenate([table.frame[GROUP].fill_null(-1).to_numpy() for table in tables.values()]),
-        features.keys(),
+        keys,
+        np.zeros(len(keys), bool) if shares else np.concatenate([clock.spared(*pair) for pair in own_keys]),
     )
     return rows if rows.shares.all() else rows.take(rows.shares > 0)

@@ -8,6 +8,7 @@ import polars as pl
 
 from homeroom.campus.schema import Category, Task
 from homeroom.campus.table import Table
+from homeroom.models import clock
 
 HASHED = 32  # slots for a category whose values are not declared
 
@@ -17,12 +18,13 @@ class Features:
     numbers: np.ndarray  # (rows, columns), NaN where missing
     slots: np.ndarray  # (rows, categories), each an index into the task's one-hot width; -1 where missing
     labels: np.ndarray  # (rows,), NaN where unknown
+    hours: np.ndarray  # (rows,) of the week, NaN where unknown
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> "Features":
-        return Features(self.numbers[rows], self.slots[rows], self.labels[rows])
+        return Features(self.numbers[rows], self.slots[rows], self.labels[rows], self.hours[rows])
 
     def keys(self) -> np.ndarray:
         """(rows,) a number in [0, 1) that looks random and depends on the row alone.
@@ -47,7 +49,7 @@ def features_of(table: Table) -> Features:
             values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
         )
         first += _width(category)
-    return Features(table.numbers, slots, table.labels)
+    return Features(table.numbers, slots, table.labels, clock.hours_of(table))
 
 
 def slot_count(task: Task) -> int:

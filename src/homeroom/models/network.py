@@ -13,7 +13,7 @@ HIDDEN = 64
 REGIMES = 8
 BLUR = 0.5  # the unit of the noise that the denoising head learns to find, in standardised units
 _SKIP = 2.5
-_REGIME_WEIGHT = 0.2
+_REGIME_WEIGHT = 0.04
 
 
 class Layers(NamedTuple):

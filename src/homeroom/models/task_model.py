@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from homeroom.campus.schema import Task
-from homeroom.models import bins, encoding, network, regimes
+from homeroom.models import bins, clock, encoding, network, regimes
 from homeroom.models.bins import Bins
 from homeroom.models.encoding import Encoding
 from homeroom.models.features import Features, coded, dimensions, one_hot, slot_count
@@ -15,7 +15,7 @@ from homeroom.models.network import Batch, Layers, Shape
 from homeroom.models.trees import Labels, Trees
 
 WIDEST_MIXTURE = 128  # columns; a covariance's cost grows with their cube
-_BLURS = 1024
+_BLURS = 8192
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class TaskModel:
     incidents: Mixture | None = None  # one Gaussian over the known incidents
     layers: Layers | None = None
     trees: Trees | None = None  # over `points`; never under privacy
+    clocked: bool = False  # whether the network reads the time of day
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -42,7 +43,8 @@ class TaskModel:
     def shape(self) -> Shape:
         labels = 1 if self.task.kind == "regression" else len(self.bins.classes)
         hidden = network.HIDDEN if self.layers is None else len(self.layers.trunk)
-        return Shape(len(self.task.numbers), slot_count(self.task), labels, self.task.kind == "anomaly", hidden)
+        slots = slot_count(self.task) + clock.WIDTH * self.clocked
+        return Shape(len(self.task.numbers), slots, labels, self.task.kind == "anomaly", hidden)
 
     @property
     def noisy(self) -> bool:
@@ -75,8 +77,17 @@ class TaskModel:
         """(rows, dimensions) for the regimes and mixtures."""
         return np.hstack([self.encoding.standardise(features.numbers), coded(self.task, features.slots)])
 
-    def inputs(self, z: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        return encoding.inputs(self.encoding.knots, z, one_hot(slots, self.shape.slots))
+    def marks(self, features: Features) -> np.ndarray:
+        """(rows, slots) for the network: the categories, and then the time of day."""
+        categories = one_hot(features.slots, self.shape.slots - clock.WIDTH * self.clocked)
+        return np.vstack([categories.T, clock.marks(features.hours).T]).T if self.clocked else categories
+
+    def inputs(self, z: np.ndarray, marks: np.ndarray) -> np.ndarray:
+        return encoding.inputs(self.encoding.knots, z, marks)
+
+    def plain_inputs(self, features: Features) -> np.ndarray:
+        """For the network, without any blur."""
+        return self.inputs(self.encoding.standardise(features.numbers), self.marks(features))
 
     def labels(self, features: Features) -> Labels:
         """A row without a label has no weight. Values are standardised."""
@@ -109,7 +120,7 @@ class TaskModel:
         columns = np.concatenate([target.T for target in targets], dtype=np.float32)
         return Batch(
             np.asfortranarray(z, np.float32),
-            one_hot(features.slots, shape.slots),
+            self.marks(features),
             columns.T,
             supervised.astype(np.float32),
         )
@@ -126,7 +137,7 @@ def blank(task: Task) -> TaskModel:
     """The model before any row has been seen."""
     ranges = [number.range for number in task.numbers] + [task.label_range] * (task.kind == "regression")
     classes = {"anomaly": 2 * (task.label is not None), "classification": len(task.classes), "regression": 0}
-    return TaskModel(task, bins.start(ranges, classes[task.kind]))
+    return TaskModel(task, bins.start(ranges, classes[task.kind]), clocked=clock.is_read(task))
 
 
 def has_mixtures(task: Task) -> bool:
@@ -137,4 +148,5 @@ def has_mixtures(task: Task) -> bool:
 def _blurs(columns: int) -> np.ndarray:
     """Noise that is large in a column or two and faint in the rest, so each reading is learnt from the others."""
     rng, shape = np.random.default_rng(0), (_BLURS, columns)
-    return rng.standard_normal(shape) * np.where(rng.random(shape) < min(0.5, 1.7 / max(columns, 1)), 4, 0.05)
+    large = rng.random(shape, np.float32) < min(0.5, 1.7 / max(columns, 1))
+    return rng.standard_normal(shape, np.float32) * np.where(large, np.float32(3.2), np.float32(0.1))

@@ -56,7 +56,7 @@ def _label_faults(shared: TaskModel, table: Table) -> list[str]:
     if not classes or shared.layers is None or len(known) < _FEWEST:
         return []
     features = features_of(table).take(known)
-    inputs = shared.inputs(shared.encoding.standardise(features.numbers), features.slots)
+    inputs = shared.plain_inputs(features)
     said = network.split(shared.shape, network.forward(shared.layers, inputs)[0])[0].argmax(axis=1)
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from homeroom.campus.table import Table
-from homeroom.models import network
+from homeroom.models import clock, network
 from homeroom.models.encoding import REACH
 from homeroom.models.features import Features, features_of
+from homeroom.models.network import Layers
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import Views, thinned
 
@@ -37,7 +38,9 @@ def _outputs(model: TaskModel, features: Features) -> tuple[np.ndarray, np.ndarr
     """The label head's outputs, and the size of the noise that the denoising head finds in each reading."""
     assert model.layers is not None
     z, knots = model.encoding.standardise(features.numbers), model.encoding.knots
-    label, _, blur = network.split(model.shape, network.forward(model.layers, model.inputs(z, features.slots))[0])
+    label, _, blur = network.split(
+        model.shape, network.forward(model.layers, model.inputs(z, model.marks(features)))[0]
+    )
     if not model.shape.denoises:
         return label, blur
     # The inputs saturate far beyond the outer knots, so the distance past that is added back.
@@ -49,8 +52,10 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
     """A few Newton steps on the heads, held to the shared ones. Their curvature is bounded, so no step overshoots."""
     assert model.layers is not None
     features, shape = features_of(thinned(table, _MOST_ROWS)), model.shape
+    if model.clocked and shape.hidden:
+        model = model.with_layers(_without_unseen_hours(model.layers, features))
     batch = model.batch(features, features.keys())
-    outputs, seen = network.forward(model.layers, model.inputs(batch.z, features.slots))
+    outputs, seen = network.forward(model.layers, model.inputs(batch.z, batch.categories))
     latent, change = seen.heads, np.zeros_like(model.layers.heads)
     stiffness = _STIFFNESS * np.mean(latent**2) + 1e-6 if latent.size else 1.0
     label, _, blur = (head[0] for head in network.split(shape, np.arange(shape.outputs)[None]))
@@ -68,3 +73,24 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
     model = replace(model, whole=None, mixtures=(), incidents=None, trees=None).with_layers(tuned)
     _, found = _outputs(model, features.take(~model.is_incident(features)))
     return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))
+
+
+def _without_unseen_hours(layers: Layers, features: Features) -> Layers:
+    """Their weights were never trained on the room's rows, so they become those of its average hour."""
+    adapter, marked = layers.adapter.copy(), clock.marks(features.hours).sum(axis=0)
+    hours, weekend = adapter[-1 - clock.WIDTH : -2], adapter[-2]  # the constant follows the clock
+    hours[marked[:-1] < 3] = np.average(hours, axis=0, weights=marked[:-1])
+    weekend *= marked[-1] >= 3
+    return layers._replace(adapter=adapter)
+
+
+def optimism(expert: TunedNetwork, table: Table) -> np.ndarray:
+    """(rows,) how much odder each training row would look, had the denoiser never been taught it."""
+    spared = clock.spared(table, features_of(table).keys())
+    if not 0 < spared.mean() < 0.5:
+        return np.ones(len(table))
+    views = (
+        expert.judge(thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS))["network"] for rows in (spared, ~spared)
+    )
+    new, taught = (np.quantile(view, np.linspace(0.8, 0.99, 20)).mean() for view in views)
+    return np.where(spared, 1, np.clip(new / max(taught, 1e-9), 1, 2))

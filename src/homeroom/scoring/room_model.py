@@ -10,12 +10,13 @@ from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Table
 from homeroom.cores import side_by_side
 from homeroom.models.task_model import TaskModel
-from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, thresholds
+from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, series, thresholds
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.context import Context
 from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.forest import Forest, SharedForest
+from homeroom.scoring.history import before
 from homeroom.scoring.mixtures import AdaptedMixtures
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.network import TunedNetwork
@@ -60,6 +61,15 @@ class RoomModel:
     blend: Blend
     normal: NormalScores | None = None  # for anomalies
     usual: Neighbours | None = None  # for anomalies without the room's own expert: the rows that reasons compare with
+    lasting: bool = False  # whether a device's last scores bear on its next
+
+    def scores(self, table: Table, history: Table | None) -> tuple[np.ndarray, Views]:
+        """For anomalies. `table` must have a row."""
+        echoes = before(history, table, series.ECHO) if self.lasting and history else None
+        both, first = (echoes.followed_by(table), len(echoes)) if echoes else (table, 0)
+        views = self.experts.judge(both, history)
+        scores = series.lasting(both, self.blend.score(views)) if self.lasting else self.blend.score(views)
+        return scores[first:], {name: view[first:] for name, view in views.items()}
 
 
 @dataclass(frozen=True)
@@ -87,10 +97,13 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
         return RoomModel(experts, blend.for_values(_held_out(table, names, sources, settings), table.labels))
     if task.kind != "anomaly":
         return RoomModel(experts, blend.for_classes(names))
-    held = {name: view[normal] for name, view in _held_out(table, names, sources, settings).items()}
-    blended = blend.for_anomalies(held, _trust(table, sources, experts))
-    scores = thresholds.keep(blended.score(held), table.frame[TIME].filter(normal))
-    return RoomModel(experts, blended, scores, None if experts.neighbours else neighbours.fit(table))
+    held = _held_out(table, names, sources, settings)
+    if experts.network and sources.trained != "under noise":
+        held["network"] *= network.optimism(experts.network, table)
+    blended = blend.for_anomalies({name: view[normal] for name, view in held.items()}, _trust(table, sources, experts))
+    scores = series.lasting(table, blended.score(held)) if experts.context else blended.score(held)
+    kept, usual = thresholds.keep(scores[normal], table.frame[TIME].filter(normal)), experts.neighbours
+    return RoomModel(experts, blended, kept, None if usual else neighbours.fit(table), experts.context is not None)
 
 
 def _taught(model: TaskModel | None) -> bool:

@@ -7,7 +7,9 @@ from homeroom.campus.table import DEVICE, PERSON, TIME, Table
 
 SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
 _LEVEL, _RECENT, _JUMP, _SUSTAINED = 288, 24, 5, 4  # windows, in a device's own rows
-MEMORY = _LEVEL + _SUSTAINED  # earlier rows of a device that can bear on a score
+_LASTING = 0.4  # how much of a score is lost if the rows before it were ordinary
+ECHO = 3  # earlier rows whose scores bear on a row's own
+MEMORY = _LEVEL + _SUSTAINED + ECHO  # earlier rows of a device that can bear on a score
 
 
 def departures(
@@ -17,10 +19,7 @@ def departures(
 
     The first `past` rows are history, and are left out of the result.
     """
-    order = table.frame.select(pl.arg_sort_by(SERIES, TIME, maintain_order=True)).to_series().to_numpy()
-    # A row without a time has no place in its device's series, so it stands alone.
-    starts = SERIES.ne_missing(SERIES.shift()) | pl.col(TIME).is_null() | pl.col(TIME).shift().is_null()
-    series = table.frame[order].select(starts.cum_sum()).to_series().to_numpy()
+    order, series = _in_order(table)
     places, residuals, z = np.arange(len(order)), residuals[order], z[order]
     age = (places - np.searchsorted(series, series))[:, None]  # earlier rows of the same device
     wanted = np.r_[places[order >= past], np.inf]
@@ -51,3 +50,25 @@ def departures(
     repeats = np.minimum(places[:, None] - np.maximum.accumulate(places[:, None] * changed), _LEVEL)
     back = np.argsort(order)[past:]
     return {name: view[back] for name, view in views.items()}, repeats[back]
+
+
+def lasting(table: Table, scores: np.ndarray) -> np.ndarray:
+    """(rows,) scores, lowered where the device's last ones were lower. Incidents last, and most routine spikes do not.
+
+    A score is never raised, so an alert ends as soon as the readings return to normal.
+    """
+    order, series = _in_order(table)
+    ordered, places = scores[order], np.arange(len(order))
+    earlier = places - np.minimum(np.arange(ECHO + 1)[:, None], places - np.searchsorted(series, series))
+    drops = np.empty(len(order))
+    drops[order] = np.maximum(ordered - ordered[earlier].mean(axis=0), 0)
+    return scores - _LASTING * drops
+
+
+def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by device and time, and in that order a number for each one's series."""
+    order = table.frame.select(pl.arg_sort_by(SERIES, TIME, maintain_order=True)).to_series().to_numpy()
+    # A row without a time has no place in its device's series, so it stands alone.
+    starts = SERIES.ne_missing(SERIES.shift()) | pl.col(TIME).is_null() | pl.col(TIME).shift().is_null()
+    series = table.frame[order].select(starts.cum_sum()).to_series().to_numpy()
+    return order, series

@@ -36,8 +36,7 @@ def _blank(table: Table) -> np.ndarray:
 
 def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> list[pl.Series]:
     assert model.normal is not None
-    views = model.experts.judge(table, history) if len(table) else {}
-    scores = model.blend.score(views) if len(table) else np.empty(0)
+    scores, views = model.scores(table, history) if len(table) else (np.empty(0), {})
     blank = _blank(table)
     alert = (scores > model.normal.cut(alerts)) & ~blank
     why = pl.repeat(None, len(table), dtype=pl.String, eager=True)

@@ -121,7 +121,7 @@ def _losses(model: TaskModel, table: Table) -> dict[str, np.ndarray]:
     for blur in range(_BLURS) if model.layers else ():
         assert model.layers is not None
         batch = model.batch(features, (features.keys() + blur / (_BLURS + 0.618)) % 1)
-        outputs, _ = network.forward(model.layers, model.inputs(batch.z, features.slots))
+        outputs, _ = network.forward(model.layers, model.inputs(batch.z, batch.categories))
         found["network"] = found.get("network", 0) + network.relative_losses(model.shape, outputs, batch)
     return found
 

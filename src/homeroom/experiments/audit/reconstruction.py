@@ -90,7 +90,7 @@ def _readings(model: TaskModel, gradient: np.ndarray) -> np.ndarray:
     knots, columns = model.encoding.knots, model.shape.columns
     inputs = np.linalg.svd(gradient, full_matrices=False)[0][:, 0]
     grid = np.linspace(knots[:, 0] - 1, knots[:, -1] + 1, 500)
-    tried = model.inputs(grid, np.full((len(grid), len(model.task.categories)), -1))
+    tried = model.inputs(grid, np.zeros((len(grid), model.shape.slots), np.float32))
     inputs = inputs * tried[0, -1] / (inputs[-1] or 1)  # the last input is a constant, which gives the scale
     errors, pieces = (tried - inputs) ** 2, columns * encoding.PIECES
     by_column = errors[:, :pieces].reshape(len(grid), columns, -1).sum(axis=2) + errors[:, pieces : pieces + columns]

@@ -23,7 +23,7 @@ def sample(models: Mapping[str, TaskModel], tables: Mapping[str, Table]) -> tupl
     for task, table in tables.items():
         model, features = models[task], features_of(thinned(table, _ROWS))
         assert model.layers is not None
-        inputs = model.inputs(model.encoding.standardise(features.numbers), features.slots)
+        inputs = model.plain_inputs(features)
         parts.append(network.forward(model.layers, inputs)[1].heads)
     return np.vstack(parts), np.repeat(list(tables), [len(part) for part in parts])
 

@@ -1,0 +1,49 @@
+"""The time of day, as the denoiser sees it, and the rows that it is never taught."""
+
+import numpy as np
+import polars as pl
+
+from homeroom.campus.schema import Task
+from homeroom.campus.table import TIME, Table
+
+WIDTH = 25  # a mark for each hour, and one for the weekend
+_HEIGHT = 1.5
+_SPARED = 1 / 8
+_FEWEST_ROWS, _FEWEST_HOURS = 400, 24
+
+
+def is_read(task: Task) -> bool:
+    """A label head would learn by heart when its few incidents happened."""
+    return task.kind == "anomaly" and task.label is None and task.time is not None
+
+
+def hours_of(table: Table) -> np.ndarray:
+    """(rows,) hours since Monday began on the local clock, NaN where the time is unknown or not read."""
+    if not is_read(table.task):
+        return np.full(len(table), np.nan)
+    local = table.frame[TIME].dt.replace_time_zone(None).to_physical().to_numpy()
+    return (local / 3.6e9 + 72) % 168  # the epoch was a Thursday
+
+
+def marks(hours: np.ndarray) -> np.ndarray:
+    """(rows, WIDTH) A time lends itself to the two nearest hours. An unknown one lends itself to all."""
+    found, rows = np.zeros((WIDTH, len(hours)), np.float32), np.flatnonzero(~np.isnan(hours))
+    found[:24, np.isnan(hours)] = _HEIGHT / 24
+    whole, part = np.divmod(hours[rows], 1)
+    found[whole.astype(int) % 24, rows] = _HEIGHT * (1 - part)
+    found[(whole.astype(int) + 1) % 24, rows] = _HEIGHT * part
+    found[-1, rows] = whole >= 120
+    return found.T
+
+
+def spared(table: Table, keys: np.ndarray) -> np.ndarray:
+    """(rows,) Rows to keep from a denoiser that learns without noise, to measure how much odder new rows will look.
+
+    Whole hours are kept where there are enough, since neighbouring readings give each other away. That looks at many
+    rows, so it must never bear on a private release.
+    """
+    if table.task.kind != "anomaly" or table.task.label or len(table) < _FEWEST_ROWS:
+        return np.zeros(len(table), bool)
+    hours = table.frame.select(pl.col(TIME).dt.epoch("s") // 3600).to_series()
+    timed = hours.n_unique() >= _FEWEST_HOURS and not hours.has_nulls()
+    return (hours.to_numpy() * 0.618034 % 1 if timed else keys) < _SPARED
