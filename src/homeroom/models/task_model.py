@@ -105,10 +105,7 @@ class TaskModel:
         """What each row teaches this time. (rows,) `dice` in [0, 1) choose its head and its blur."""
         shape, points = self.shape, self.points(features)
         z, (outputs, values, supervised) = points[:, : shape.columns], self.labels(features)
-        if self.task.kind == "regression":
-            labels = values[:, None]
-        else:
-            labels = one_hot(outputs[:, None], shape.labels)
+        labels = values[:, None] if self.task.kind == "regression" else one_hot(outputs[:, None], shape.labels)
         targets = [labels, one_hot(regimes.nearest(self.regimes[0], points)[:, None], network.REGIMES)]
         if shape.denoises:
             supervised = supervised * np.where(

@@ -66,7 +66,8 @@ def from_bytes(content: bytes, kind: type[T]) -> T:
 def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8))
     return np.frombuffer(digest.digest(), np.uint8)
 
 

@@ -44,6 +44,7 @@ class Blend:
     odd: dict[str, Rarity]  # views of how odd a row is
     added: dict[str, Line]  # predictions, or views of its likeness to known incidents
     trust: float = 0.0  # from 0 to 1, in the known incidents
+    sharpness: float = 1.0  # below 1, views that agree count for more beside the one that finds a row oddest
 
     def oddness(self, views: Views) -> Views:
         return {name: rarity(views[name]) for name, rarity in self.odd.items()}
@@ -53,7 +54,9 @@ class Blend:
 
     def score(self, views: Views) -> np.ndarray:
         """(rows,) A row is about as odd as the view that finds it oddest, since each sees what the others miss."""
-        odd = np.logaddexp.reduce(np.array(list(self.oddness(views).values())))
+        each = self.sharpness * np.array(list(self.oddness(views).values()))
+        most = each.max(axis=0)
+        odd = (most + np.log(np.exp(each - most).sum(axis=0) / len(each))) / self.sharpness + np.log(len(each))
         if not self.added:
             return odd
         return np.logaddexp(self.trust * self.sum(views) + _BESIDE * odd, odd - _MARGIN * self.trust)
@@ -68,6 +71,8 @@ def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
         {name: _rarity(name, view, weights[name]) for name, view in normal.items() if name not in like},
         {name: Line(weights[name] / whole / (normal[name].std() + 0.05), np.median(normal[name])) for name in like},
         max((trust.get(name, 1.0) for name in like), default=0.0),
+        # The denoiser is often right by itself. Among the many views of time context, one by itself often just drifts.
+        0.5 if "context-recent" in normal and "network" not in normal else 1.0,
     )
 
 
