@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from pathlib import Path
 
@@ -25,16 +24,18 @@ from pyod.models.knn import KNN
 model = KNN().fit(pl.read_csv(sys.argv[1]).to_numpy())
 pl.DataFrame({"score": model.decision_function(pl.read_csv(sys.argv[2]).to_numpy())}).write_csv(sys.argv[3])
 """
+# A process begins with its parent's peak of memory, so a small one starts it.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)
+"""
 
 
 def timed(*command):
     """Seconds and peak gigabytes of a whole process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    return tuple(map(float, subprocess.check_output([sys.executable, "-c", LAUNCHER, *map(str, command)]).split()))
 
 
 def readings(rows, seed, columns=20):

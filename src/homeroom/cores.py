@@ -25,3 +25,8 @@ def side_by_side(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
         yield from pool.map(work, items)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_chunks(work: Callable[[slice], B], rows: int, size: int) -> list[B]:
+    """`work` on each stretch of so many rows. Small ones keep their arrays in the processor's cache."""
+    return list(side_by_side(work, [slice(first, first + size) for first in range(0, max(rows, 1), size)]))

@@ -18,6 +18,7 @@ from homeroom.scoring.room_model import MOST_ROWS, Sources
 _ENOUGH_TO_RETRAIN = 750  # rows
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
 _FORETOLD = 0.8
+_HIDDEN_BY_NOISE = 0.15
 
 
 def settings_of(settings: Settings, table: Table) -> Settings:
@@ -53,6 +54,8 @@ def sources_of(run: Run, training: TrainingSettings, campus: Campus, room: str, 
 
 def outweighs(table: Table, shared: TaskModel) -> bool:
     """Whether the room's own rows tell it more than the noisy shared models can."""
+    if shared.noisy and shared.task.has_incidents:
+        return shared.knows_incidents < _HIDDEN_BY_NOISE and not is_normal(table).all()
     worth = shared.whole.evidence[0] if shared.whole and shared.noisy else np.inf
     return _can_retrain(table, shared) and len(table) > _BREADTH * worth
 

@@ -70,11 +70,14 @@ class Table:
         """(rows,), NaN where unknown."""
         return self.frame[LABEL].to_numpy()
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> "Table":
         """The rows at these positions."""
         carried = self.carried[rows] if self.carried.width else self.carried
         held = None if self.held is None else self.held[rows]
-        return replace(self, frame=self.frame[rows], carried=carried, held=held)
+        taken = replace(self, frame=self.frame[rows], carried=carried, held=held)
+        if "numbers" in vars(self):
+            vars(taken)["numbers"] = self.numbers[rows]
+        return taken
 
     def followed_by(self, other: "Table | None") -> "Table":
         """Both tables' readings, without what is carried or marked as held."""

@@ -39,7 +39,7 @@ def from_bins(bins: Bins, columns: slice) -> Encoding:
 
 def compress(values: np.ndarray, centre: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray:
     """Standardise, and bend the tails so that they keep growing yet no finite value overflows."""
-    return _BEND * np.arcsinh((np.clip(values, -1e100, 1e100) - centre) / (scale * _BEND))
+    return _BEND * np.arcsinh((values.clip(-1e100, 1e100) - centre) / (scale * _BEND))
 
 
 def expand(z: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -59,7 +59,8 @@ def slot_count(task: Task) -> int:
 def one_hot(slots: np.ndarray, width: int) -> np.ndarray:
     """(rows, width) from (rows, any) indices, of which -1 marks nothing."""
     marks = np.zeros((len(slots), width + 1), dtype=np.float32)
-    np.put_along_axis(marks, slots, 1, axis=1)
+    if slots.size:
+        np.put_along_axis(marks, slots, 1, axis=1)
     return marks[:, :width]
 
 

@@ -32,6 +32,17 @@ class Mixture:
         """(components, columns, columns): an offset from the mean, times this, has unit covariance."""
         return np.linalg.inv(self.roots).mT
 
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """(components,) the log of each one's weight times its greatest density."""
+        return np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+
+    @cached_property
+    def conditionals(self) -> tuple[np.ndarray, np.ndarray]:
+        """What turns a whitened offset into each value's z-score given the others, over √2; and log 1/σ of those."""
+        precisions = np.linalg.norm(self.whiteners, axis=2)
+        return (self.whiteners / precisions[:, :, None] / 2**0.5).astype(np.float32), np.log(precisions, dtype="f")
+
 
 def standard(columns: int) -> Mixture:
     return Mixture(np.ones(1), np.zeros((1, columns)), np.eye(columns)[None], np.zeros(1))
@@ -46,9 +57,12 @@ def grown(whole: Mixture, centres: np.ndarray) -> Mixture:
 def whitened(mixture: Mixture, z: np.ndarray) -> np.ndarray:
     """(components, rows, columns) offsets. A missing value is taken to be what the row's other values suggest."""
     missing = np.isnan(z)
-    offsets = np.where(missing, 0, z - mixture.means[:, None]) @ mixture.whiteners
-    if (gaps := missing.any(axis=1)).any():
-        offsets[:, gaps] = _shortest(offsets[:, gaps], missing[gaps], mixture.whiteners)
+    # Rows lie along the last axis in memory, since NumPy is slow along a short one.
+    centred = np.ascontiguousarray(z.T) - mixture.means[:, :, None]
+    if not missing.any():
+        return (mixture.whiteners.mT @ centred).mT
+    offsets, gaps = (mixture.whiteners.mT @ np.where(missing.T, 0, centred)).mT, missing.any(axis=1)
+    offsets[:, gaps] = _shortest(offsets[:, gaps], missing[gaps], mixture.whiteners)
     return offsets
 
 
@@ -69,24 +83,27 @@ def surprise(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Both are up to a constant. The second is half a squared z-score where one component explains the row.
     """
-    offsets = whitened(mixture, z)
-    squares = np.einsum("krc,krc->kr", offsets, offsets)
-    precisions = np.sqrt(np.sum(mixture.whiteners**2, axis=2))[:, None]
-    scores = offsets @ (mixture.whiteners.mT / precisions)
-    logs = _logs(mixture, squares)
-    with_value = logs[:, :, None] - np.log(precisions)
-    return -_log_sum(logs), _log_sum(with_value + scores**2 / 2) - _log_sum(with_value)
+    offsets, (directions, log_precisions) = whitened(mixture, z).mT, mixture.conditionals
+    logs = _logs(mixture, np.einsum("kcr,kcr->kr", offsets, offsets))
+    best = logs.max(axis=0)
+    shares = np.exp(logs - best)
+    # Near the best component's, the logs are small enough for 32 bits, in which `exp` is several times faster.
+    without_value = np.square(directions @ offsets.astype(np.float32))
+    without_value += (logs - best).astype(np.float32)[:, None]
+    without_value -= log_precisions[:, :, None]
+    with_value = np.log(np.exp(-log_precisions.T) @ shares)
+    return -best - np.log(shares.sum(axis=0)), (_log_sum(without_value) - with_value).T
 
 
 def _logs(mixture: Mixture, squares: np.ndarray) -> np.ndarray:
     """(components, rows) log of weight times density, from squared distances."""
-    volumes = np.log(np.diagonal(mixture.roots, axis1=1, axis2=2)).sum(axis=1)
-    return (np.log(mixture.weights) - volumes)[:, None] - squares / 2
+    return mixture.peaks[:, None] - squares / 2
 
 
 def _log_sum(logs: np.ndarray) -> np.ndarray:
     best = logs.max(axis=0)
-    return best + np.log(np.exp(logs - best).sum(axis=0))
+    # Smaller terms add nothing, and underflow is slow.
+    return best + np.log(np.exp((logs - best).clip(-60)).sum(axis=0))
 
 
 def without(mixture: Mixture, sums: Sums, rows: float) -> Mixture:

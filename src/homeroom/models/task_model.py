@@ -75,7 +75,8 @@ class TaskModel:
 
     def points(self, features: Features) -> np.ndarray:
         """(rows, dimensions) for the regimes and mixtures."""
-        return np.hstack([self.encoding.standardise(features.numbers), coded(self.task, features.slots)])
+        z = self.encoding.standardise(features.numbers)
+        return np.hstack([z, coded(self.task, features.slots)]) if self.task.categories else z
 
     def marks(self, features: Features) -> np.ndarray:
         """(rows, slots) for the network: the categories, and then the time of day."""

@@ -24,10 +24,12 @@ class Rarity:
     rarities: np.ndarray
 
     def __call__(self, view: np.ndarray) -> np.ndarray:
-        slope = np.ptp(self.rarities) / np.ptp(self.views)
-        below, above = np.minimum(view - self.views[0], 0), np.maximum(view - self.views[-1], 0)
-        inside = np.interp(view, self.views, self.rarities)
-        return self.weight * (inside + slope * below + _TAIL * np.log1p(slope * above / _TAIL))
+        views, rarities = self.views, self.rarities
+        slope = (rarities[-1] - rarities[0]) / (views[-1] - views[0])
+        below, above = np.minimum(view - views[0], 0), np.maximum(view - views[-1], 0)
+        return self.weight * (
+            np.interp(view, views, rarities) + slope * below + _TAIL * np.log1p(slope / _TAIL * above)
+        )
 
 
 @dataclass(frozen=True)

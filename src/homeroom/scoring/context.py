@@ -87,10 +87,20 @@ def _profile(z: np.ndarray, slots: np.ndarray) -> np.ndarray:
     every, profile = np.arange(2 * _SLOTS), np.zeros((2 * _SLOTS + 1, z.shape[1]))
     z, slots = z[slots < 2 * _SLOTS], slots[slots < 2 * _SLOTS]
     for cells in (every % _SLOTS // 4, every % _SLOTS, every // 4, every):
-        rests = pl.DataFrame(z - profile[slots], orient="row").fill_nan(None)
-        shrunk = pl.all().median() * pl.all().count() / (pl.all().count() + 10)
-        found = rests.group_by(cell=pl.Series(cells[slots])).agg(shrunk).fill_null(0)
-        steps = np.zeros_like(profile)
-        steps[found["cell"].to_numpy()] = found.drop("cell").to_numpy()
-        profile[:-1] += steps[cells]
+        profile[:-1] += _effects(z - profile[slots], cells[slots])[cells]
     return profile
+
+
+def _effects(rests: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(2 * _SLOTS, columns) each cell's median, shrunk by as much of the medians' spread as chance explains."""
+    groups = pl.DataFrame(rests, orient="row").fill_nan(None).group_by(cell=pl.Series(cells))
+    found = groups.agg(pl.all().median().fill_null(0), pl.all().count().name.suffix("n")).to_numpy()
+    medians, counts = np.zeros((2, 2 * _SLOTS, rests.shape[1]))
+    medians[found[:, 0].astype(int)], counts[found[:, 0].astype(int)] = np.hsplit(found[:, 1:], 2)
+    filled = np.count_nonzero(counts, axis=0)
+    spare = counts.sum(axis=0) - filled
+    # Of one row, from the mean distance. Cells of a single row cannot tell chance from pattern.
+    chance = 2.5 * (np.nansum(np.abs(rests - medians[cells]), axis=0) / np.maximum(spare, 1)) ** 2
+    pattern = np.maximum((counts * medians**2).sum(axis=0) - filled * chance, 0) / np.maximum(counts.sum(axis=0), 1)
+    worth = counts * pattern * (spare >= filled / 2)
+    return medians * worth / (worth + chance + 1e-12)

@@ -20,6 +20,10 @@ class Expert(Protocol):
         """
 
 
+def taken(views: Views, rows: np.ndarray | slice) -> Views:
+    return {name: view[rows] for name, view in views.items()}
+
+
 def is_normal(table: Table) -> np.ndarray:
     """(rows,) Known incidents are kept out of what counts as normal."""
     return ~((table.labels == 1) & table.task.has_incidents)

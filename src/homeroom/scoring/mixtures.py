@@ -1,6 +1,7 @@
 """The shared mixtures, adapted to the room."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -25,11 +26,11 @@ class AdaptedMixtures:
         model = self.model
         points = model.points(features_of(table))
         rows, readings = zip(*(mixtures.surprise(mixture, points) for mixture in model.mixtures), strict=True)
-        surprise = np.mean(rows, axis=0)
+        surprise = reduce(np.add, rows) / len(rows)
         views = {"mixtures": surprise}
         if model.task.numbers:
             # One wrong reading among many hardly moves the density of the whole row.
-            views["mixtures-reading"] = np.mean(readings, axis=0)[:, : len(model.task.numbers)].max(axis=1)
+            views["mixtures-reading"] = reduce(np.add, readings)[:, : len(model.task.numbers)].max(axis=1) / len(rows)
         if model.incidents:
             views["mixtures/incident"] = np.arcsinh((surprise - mixtures.surprise(model.incidents, points)[0]) / 10)
         return views

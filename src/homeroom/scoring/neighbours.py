@@ -12,7 +12,7 @@ from homeroom.scoring.scale import Scale
 
 _MOST_ROWS = 2048
 _NEAREST = 2
-_BLOCK = 256  # rows whose distances fit in the processor's cache
+_BLOCK = 128  # rows whose distances fit in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,34 @@ class Neighbours:
 
     def judge(self, table: Table) -> Views:
         points = self.place(table)
-        gaps = np.nan_to_num(np.abs(points[:, None] - self.points[self.nearest(points, _NEAREST)]))
-        return {"neighbours": (gaps @ self.lengths).mean(axis=1) / np.sqrt(len(self.lengths))}
+        gaps = np.fmax(np.abs(self.points.take(self.nearest(points, _NEAREST).T, axis=0) - points), 0)  # NaN gives 0
+        return {"neighbours": gaps.sum(axis=0) @ self.lengths / (len(gaps) * len(self.lengths) ** 0.5)}
 
     def place(self, table: Table) -> np.ndarray:
-        return np.hstack([self.scale.standardise(table), self.scale.marks(table)])
+        z = self.scale.standardise(table)
+        return np.hstack([z, self.scale.marks(table)]) if self.scale.values else z
 
     def nearest(self, points: np.ndarray, count: int) -> np.ndarray:
         """(rows, count) the nearest stored rows, judged on the values that each point has."""
-        present = ~np.isnan(points)
-        queries = np.hstack([np.where(present, points, 0), present]).astype(np.float32)
+        missing = np.isnan(points)
+        parts = [np.where(missing, 0, points), np.ones((len(points), 1)), missing]
+        queries = np.concatenate(parts if missing.any() else parts[:2], axis=1, dtype=np.float32)
+        terms = self._terms[: queries.shape[1]]
         found = np.empty((len(points), min(count, len(self.points))), dtype=np.intp)
         for first in range(0, len(points), _BLOCK):
-            distances = queries[first : first + _BLOCK] @ self._terms
+            distances = queries[first : first + _BLOCK] @ terms
             rows = np.arange(len(distances))
             for turn in range(found.shape[1]):
-                found[first + rows, turn] = best = distances.argmin(axis=1)
+                found[first : first + _BLOCK, turn] = best = distances.argmin(axis=1)
                 distances[rows, best] = np.inf
         return found
 
     @cached_property
     def _terms(self) -> np.ndarray:
-        """What a point and its presence multiply to give its squared distances, less its own squared length."""
-        return np.ascontiguousarray(np.hstack([-2 * self.points, self.points**2]).T, dtype=np.float32)
+        """What a point, 1 and its gaps multiply to give its squared distances, less its own squared length."""
+        squares = self.points**2
+        terms = np.hstack([-2 * self.points, squares.sum(axis=1, keepdims=True), -squares])
+        return np.ascontiguousarray(terms.T, dtype=np.float32)
 
 
 def fit(table: Table) -> Neighbours:

@@ -30,7 +30,7 @@ class TunedNetwork:
         if model.task.kind == "regression":
             return {"network": model.label_values(label)}
         # A high power lets one wrong reading stand out among many right ones.
-        views = {"network": np.sum(np.square(np.square(found / self.spreads)), axis=1) ** 0.25}
+        views = {"network": np.sqrt(np.sqrt(np.square(np.square(found / self.spreads)).sum(axis=1)))}
         return views | ({"network/incident": label[:, 1] - label[:, 0]} if model.knows_incidents else {})
 
 
@@ -45,18 +45,17 @@ def _outputs(model: TaskModel, features: Features) -> tuple[np.ndarray, np.ndarr
         return label, blur
     # The inputs saturate far beyond the outer knots, so the distance past that is added back.
     beyond = z - z.clip(knots[:, 0] - REACH, knots[:, -1] + REACH)
-    return label, np.nan_to_num(np.abs(beyond) + np.abs(blur))
+    return label, np.fmax(np.abs(beyond) + np.abs(blur), 0)  # NaN gives 0
 
 
 def fit(model: TaskModel, table: Table) -> TunedNetwork:
     """A few Newton steps on the heads, held to the shared ones. Their curvature is bounded, so no step overshoots."""
     assert model.layers is not None
     features, shape = features_of(thinned(table, _MOST_ROWS)), model.shape
-    if model.clocked and shape.hidden:
-        model = model.with_layers(_without_unseen_hours(model.layers, features))
+    layers = _without_unseen_hours(model.layers, features) if model.clocked and shape.hidden else model.layers
     batch = model.batch(features, features.keys())
-    outputs, seen = network.forward(model.layers, model.inputs(batch.z, batch.categories))
-    latent, change = seen.heads, np.zeros_like(model.layers.heads)
+    outputs, seen = network.forward(layers, model.inputs(batch.z, batch.categories))
+    latent, change = seen.heads, np.zeros_like(layers.heads)
     stiffness = _STIFFNESS * np.mean(latent**2) + 1e-6 if latent.size else 1.0
     label, _, blur = (head[0] for head in network.split(shape, np.arange(shape.outputs)[None]))
     for head, weights in ((label, batch.supervised), (blur, batch.supervised == 0)):
@@ -67,7 +66,7 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
             said = outputs[:, head] + latent @ change[:, head]
             errors = (batch.targets[:, head] - (np.exp(network.log_softmax(said)) if classes else said)).clip(-2, 2)
             change[:, head] += np.linalg.solve(curvature, weighted @ errors - stiffness * change[:, head])
-    tuned = model.layers._replace(heads=model.layers.heads + change)
+    tuned = layers._replace(heads=layers.heads + change)
     if model.noisy and model.task.classes:  # clipping each row undid the weights that even out classes
         tuned = network.shifted(tuned, -0.5 * np.log(np.maximum(model.bins.classes, 1 + model.bins.class_noise)))
     model = replace(model, whole=None, mixtures=(), incidents=None, trees=None).with_layers(tuned)

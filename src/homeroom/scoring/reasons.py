@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import Table
+from homeroom.cores import in_chunks
 from homeroom.scoring.context import Context, normal_scores
-from homeroom.scoring.expert import Views
+from homeroom.scoring.expert import Views, taken
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.series import SERIES
@@ -18,10 +19,11 @@ def explain(model: RoomModel, table: Table, history: Table | None, views: Views,
     """A reason for each of these `rows`, from the view that found it oddest."""
     usual = model.experts.neighbours or model.usual
     assert usual is not None
-    chosen, views = table.take(rows), {name: view[rows] for name, view in views.items()}
+    chosen, views = table.take(rows), taken(views, rows)
     oddness = model.blend.oddness(views)
     oddest = np.array(list(oddness))[np.argmax(list(oddness.values()), axis=0)]
-    expected, departures = _from_neighbours(usual, chosen)
+    found = in_chunks(lambda some: _from_neighbours(usual, chosen.take(some)), len(rows), 1024)
+    expected, departures = map(np.concatenate, zip(*found, strict=True))
     stuck = np.zeros_like(departures, dtype=int)
     if model.experts.context and any(name.startswith("context-") for name in oddest):
         _from_context(model.experts.context, table, history, rows, oddest, (expected, departures, stuck))

@@ -8,12 +8,12 @@ import numpy as np
 
 from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Table
-from homeroom.cores import side_by_side
+from homeroom.cores import in_chunks
 from homeroom.models.task_model import TaskModel
 from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, series, thresholds
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.context import Context
-from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows
+from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows, taken
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.forest import Forest, SharedForest
 from homeroom.scoring.history import before
@@ -46,12 +46,14 @@ class Experts:
         chosen = self.network, self.mixtures, self.neighbours, self.forest, self.trees
         by_row: list[Expert] = [one for one in chosen if one]
 
-        def views_from(first: int) -> Views:
-            chunk = table if len(table) <= _CHUNK else table.take(np.arange(first, min(first + _CHUNK, len(table))))
-            return {name: view for expert in by_row for name, view in expert.judge(chunk).items()}
+        def views_of(rows: Table) -> Views:
+            return {name: view for expert in by_row for name, view in expert.judge(rows).items()}
 
-        parts = list(side_by_side(views_from, range(0, len(table), _CHUNK)))
-        views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if len(table) <= _CHUNK:
+            views = views_of(table)
+        else:
+            parts = in_chunks(lambda rows: views_of(table.take(rows)), len(table), _CHUNK)
+            views = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return views | (self.context.judge(table, history) if self.context else {})
 
 
@@ -68,8 +70,9 @@ class RoomModel:
         echoes = before(history, table, series.ECHO) if self.lasting and history else None
         both, first = (echoes.followed_by(table), len(echoes)) if echoes else (table, 0)
         views = self.experts.judge(both, history)
-        scores = series.lasting(both, self.blend.score(views)) if self.lasting else self.blend.score(views)
-        return scores[first:], {name: view[first:] for name, view in views.items()}
+        scores = np.concatenate(in_chunks(lambda rows: self.blend.score(taken(views, rows)), len(both), 8 * _CHUNK))
+        scores = series.lasting(both, scores) if self.lasting else scores
+        return scores[first:], taken(views, slice(first, None))
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     held = _held_out(table, names, sources, settings)
     if experts.network and sources.trained != "under noise":
         held["network"] *= network.optimism(experts.network, table)
-    blended = blend.for_anomalies({name: view[normal] for name, view in held.items()}, _trust(table, sources, experts))
+    blended = blend.for_anomalies(taken(held, normal), _trust(table, sources, experts))
     scores = series.lasting(table, blended.score(held)) if experts.context else blended.score(held)
     kept, usual = thresholds.keep(scores[normal], table.frame[TIME].filter(normal)), experts.neighbours
     return RoomModel(experts, blended, kept, None if usual else neighbours.fit(table), experts.context is not None)

@@ -1,5 +1,6 @@
 """From a false-alert budget to a threshold. Held-out scores are kept, so the budget can change at any time."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,12 +55,15 @@ def _cut(ascending: np.ndarray, share: float) -> float:
     than the share allows, and never more than twice as many.
     """
     near, far = min(20 * share, 0.5), min(4 * share, 0.25)
-    start, rise = _conformal(ascending, near), _conformal(ascending, far) - _conformal(ascending, near)
-    drawn = start + rise * np.log(near / share) / np.log(near / far)
+    start = _conformal(ascending, near)
+    drawn = start + (_conformal(ascending, far) - start) * math.log(near / share) / math.log(near / far)
     most = share + min(share, _SUSPECT / len(ascending))
-    return float(np.clip(drawn, _conformal(ascending, most), _conformal(ascending, share)))
+    return min(max(drawn, _conformal(ascending, most)), _conformal(ascending, share))
 
 
 def _conformal(ascending: np.ndarray, share: float) -> float:
     """The score that a new normal one exceeds with this chance, or the highest where there are too few to tell."""
-    return float(np.interp((len(ascending) + 1) * (1 - share) - 1, np.arange(len(ascending)), ascending))
+    last = len(ascending) - 1
+    place, part = divmod(min(max((last + 2) * (1 - share) - 1, 0), last), 1)
+    below, above = ascending.item(int(place)), ascending.item(min(int(place) + 1, last))
+    return below + part * (above - below)

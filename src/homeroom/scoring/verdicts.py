@@ -8,6 +8,8 @@ from homeroom.campus.table import DEVICE, PERSON, Table
 from homeroom.scoring import reasons
 from homeroom.scoring.room_model import RoomModel
 
+_NO_REASON = pl.Series([None], dtype=pl.String)  # spreading it takes a tenth of the time of `pl.repeat`
+
 
 def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> pl.DataFrame:
     """A row out for each row in: its time and ids, then `score`, `alert` and `reason`, or `prediction`."""
@@ -36,10 +38,10 @@ def _blank(table: Table) -> np.ndarray:
 
 def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> list[pl.Series]:
     assert model.normal is not None
-    scores, views = model.scores(table, history) if len(table) else (np.empty(0), {})
     blank = _blank(table)
+    scores, views = model.scores(table, history) if len(table) else (np.empty(0), {})
     alert = (scores > model.normal.cut(alerts)) & ~blank
-    why = pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    why = _NO_REASON.new_from_index(0, len(table))
     if blank.any():
         why = why.scatter(np.flatnonzero(blank), "the row has no readings")
     if len(rows := np.flatnonzero(alert)):
