@@ -93,6 +93,7 @@ def part_help(campuses, work):
 def part_scale(campuses, work):
     sizes = {"base": (10, 1, 2000, 10), "rooms": (100, 1, 2000, 10), "tasks": (10, 10, 2000, 10)}
     sizes |= {"rows": (10, 1, 20_000, 10), "columns": (10, 1, 2000, 100)}
+    sizes |= {"district": (100, 5, 20_000, 10)}
     for name, (rooms, tasks, rows, columns) in sizes.items():
         for room in range(rooms):
             for task in range(tasks):

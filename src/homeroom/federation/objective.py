@@ -44,9 +44,9 @@ class Objective:
 
     def at(self, vector: np.ndarray) -> Public:
         """The public state with this vector as its network."""
-        ends = np.cumsum([self._layers[name].size for name in self._free])
-        parts = zip(self._free, np.split(vector.astype(np.float32, copy=False), ends[:-1]), strict=True)
-        layers = self._layers | {name: part.reshape(self._layers[name].shape) for name, part in parts}
+        layers, rest = dict(self._layers), vector.astype(np.float32, copy=False)
+        for name in self._free:
+            layers[name], rest = rest[: layers[name].size].reshape(layers[name].shape), rest[layers[name].size :]
         models = {
             task: model.with_layers(Layers(*(layers[key(task, name)] for name in Layers._fields)))
             for task, model in self._public.models.items()

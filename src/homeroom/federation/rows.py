@@ -32,7 +32,8 @@ class Rows:
 
     def dice(self, draw: int) -> np.ndarray:
         """A number in [0, 1) for each row that changes with each draw and owes nothing to other rows."""
-        return (self.keys * (1009 + 2 * draw) + draw * 0.618034) % 1
+        turns = self.keys * (1009 + 2 * draw) + draw * 0.618034
+        return turns - np.floor(turns)  # `% 1` takes ten times as long
 
 
 def no_rows(task: Task) -> Rows:

@@ -29,9 +29,9 @@ def marks(hours: np.ndarray) -> np.ndarray:
     """(rows, WIDTH) A time lends itself to the two nearest hours. An unknown one lends itself to all."""
     found, rows = np.zeros((WIDTH, len(hours)), np.float32), np.flatnonzero(~np.isnan(hours))
     found[:24, np.isnan(hours)] = _HEIGHT / 24
-    whole, part = np.divmod(hours[rows], 1)
-    found[whole.astype(int) % 24, rows] = _HEIGHT * (1 - part)
-    found[(whole.astype(int) + 1) % 24, rows] = _HEIGHT * part
+    whole = hours[rows].astype(int)
+    later = _HEIGHT * (hours[rows] - whole)
+    found[whole % 24, rows], found[(whole + 1) % 24, rows] = _HEIGHT - later, later
     found[-1, rows] = whole >= 120
     return found.T
 

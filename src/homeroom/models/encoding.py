@@ -66,7 +66,8 @@ def inputs(knots: Any, z: Any, categories: Any) -> Any:
     pieces *= (height / (knots[:, 1:] - knots[:, :-1]).clip(0.02))[:, :, None]
     pieces = pieces.clip(0, height)
     pieces -= height * _USUAL
-    pieces *= (~missing[:, None]).astype(xp.float32)
+    if xp is not np or missing.any():
+        pieces *= (~missing[:, None]).astype(xp.float32)
     beyond = (z - z.clip(knots[:, :1], knots[:, -1:])).clip(-REACH, REACH) / 2
     rest = xp.concat([beyond, missing, categories.T]) * share
     return xp.concat([pieces.reshape(columns * PIECES, rows), rest, xp.full((1, rows), CONSTANT, dtype=xp.float32)]).T

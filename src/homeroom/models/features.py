@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -58,21 +59,26 @@ def slot_count(task: Task) -> int:
 
 def one_hot(slots: np.ndarray, width: int) -> np.ndarray:
     """(rows, width) from (rows, any) indices, of which -1 marks nothing."""
-    marks = np.zeros((len(slots), width + 1), dtype=np.float32)
-    if slots.size:
-        np.put_along_axis(marks, slots, 1, axis=1)
-    return marks[:, :width]
+    marks = np.zeros((width + 1, len(slots)), dtype=np.float32)
+    marks[slots.T, np.arange(len(slots))] = 1
+    return marks[:width].T
 
 
 def coded(task: Task, slots: np.ndarray) -> np.ndarray:
     """(rows, any) categories as coordinates: one-hot for a few values, else binary digits. NaN if missing."""
     parts, first = [np.empty((len(slots), 0))], 0
     for column, width in enumerate(map(_width, task.categories)):
-        digits = np.arange(width)[:, None] >> np.arange((width - 1).bit_length()) & 1
-        codes = 2 * np.eye(width) if width <= 12 else 2 * digits - 1.0
-        parts.append(np.where(slots[:, [column]] < 0, np.nan, codes[(slots[:, column] - first).clip(0)]))
+        parts.append(_codes(width).take(np.maximum(slots[:, column] - first, -1), axis=0))
         first += width
     return np.hstack(parts)
+
+
+@cache
+def _codes(width: int) -> np.ndarray:
+    """(width + 1, any) The last is for a missing value."""
+    digits = np.arange(width)[:, None] >> np.arange((width - 1).bit_length()) & 1
+    codes = 2 * np.eye(width) if width <= 12 else 2 * digits - 1.0
+    return np.vstack([codes, np.full(codes.shape[1], np.nan)])
 
 
 def dimensions(task: Task) -> int:

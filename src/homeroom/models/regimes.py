@@ -15,8 +15,10 @@ def start(regimes: int, columns: int, rng: np.random.Generator) -> np.ndarray:
 
 def nearest(centres: np.ndarray, z: np.ndarray) -> np.ndarray:
     """(rows,) the regime of each standardised row, judged on the values that it has."""
-    present = ~np.isnan(z)
-    return np.argmin(present @ (centres**2).T - 2 * np.where(present, z, 0) @ centres.T, axis=1)
+    missing = np.isnan(z)
+    if not missing.any():
+        return np.argmax(z @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
+    return np.argmax(np.where(missing, 0, z) @ centres.T - ~missing @ (centres**2).T / 2, axis=1)
 
 
 def contribute(centres: np.ndarray, z: np.ndarray, weigh: Weigh) -> Sums:

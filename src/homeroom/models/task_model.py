@@ -1,6 +1,7 @@
 """All that is learnt together about one task."""
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -60,8 +61,9 @@ class TaskModel:
         return count**2 / (count**2 + 9 + (2.5 * self.bins.class_noise) ** 2)
 
     def with_layers(self, layers: Layers) -> "TaskModel":
-        model = replace(self, layers=layers)
-        vars(model)["encoding"] = self.encoding  # spares working it out again at every step
+        """With other weights in layers of the same shapes."""
+        model = copy(self)  # with its cached properties, which spares working them out at every step
+        vars(model).update(layers=layers, encoding=self.encoding, shape=self.shape)
         return model
 
     def is_incident(self, features: Features) -> np.ndarray:
