@@ -1,12 +1,13 @@
 """Homeroom beside its peers on real campuses. Prints the tables of docs/accuracy.md.
 
-    python benchmarks/accuracy.py CAMPUSES [peers] [ours] [experts] [epsilon] [strain] [fairness]
+    python benchmarks/accuracy.py CAMPUSES [peers] [ours] [experts] [epsilon] [strain] [fairness] [groups]
 
 CAMPUSES holds `devices`, `tabular`, `servers` and `incidents`, each with `train` and `test`. The peers need the extra
 `peers`. Every run uses a scratch ledger and is thrown away.
 """
 
 import argparse
+import itertools
 import tempfile
 import warnings
 from pathlib import Path
@@ -18,6 +19,7 @@ from matplotlib.figure import Figure
 from sklearn import metrics
 
 import homeroom
+from homeroom.simulation import simulate
 
 HEADLINES = {"devices": "f1", "tabular": "auroc", "servers": "auprc", "incidents": "auprc"}
 
@@ -96,6 +98,11 @@ def part_experts(campuses, runs, plots):
             for left in used
         }
     show("Each expert left out", table)
+    table = {
+        name: {"without trees": mean(cells(campuses / name, experts=every, privacy=False), HEADLINES[name])}
+        for name in ("devices", "incidents")
+    }
+    show("Without privacy", table)
 
 
 def part_epsilon(campuses, runs, plots):
@@ -167,34 +174,45 @@ def part_strain(campuses, runs, plots):
 
 
 def part_fairness(campuses, runs, plots):
-    campus, table = campuses / "devices", {}
-    for method in ("p-admm", "admm", "fedavgm", "ditto"):
-        found = cells(campus, 5, method=method, experts=["network"], privacy=False)
-        table[method] = {"f1": mean(found, "f1"), "worst room": worst(found, "f1")}
-    show("devices, the network alone without privacy, five seeds", pd.DataFrame(table).T)
+    with tempfile.TemporaryDirectory() as scratch:
+        simulate(Path(scratch, "simulated"))
+        for campus in (campuses / "devices", Path(scratch, "simulated")):
+            table = {}
+            for method in ("p-admm", "admm", "fedavgm", "ditto"):
+                found = cells(campus, 5, method=method, experts=["network"], privacy=False)
+                table[method] = {"f1": mean(found, "f1"), "worst room": worst(found, "f1")}
+            show(f"{campus.name}, the network alone without privacy, five seeds", pd.DataFrame(table).T)
 
-    settings, table = peers.read(campus / "train")["tablet"][0], {}
+
+def part_groups(campuses, runs, plots):
+    """Each group's F1 on `tablet`, over all rooms' rows, as λ rises."""
+    campus, table = campuses / "devices", {}
+    settings = peers.read(campus / "train")["tablet"][0]
     train, test = (
         {room: {"tablet": own["tablet"]} for room, own in frames(campus / part).items()} for part in ("train", "test")
     )
-    for weight in (0, 0.2, 0.5, 1):
+    for weight, seed in itertools.product((0, 0.2, 0.4, 0.6, 0.8, 1), range(5)):
         chosen = {"tasks": {"tablet": settings}, "training": {"fairness": weight}}
-        table[f"λ = {weight}"] = {
-            group: mean(
-                cells(
-                    campus,
-                    runs,
-                    train,
-                    {room: {"tablet": own["tablet"][own["tablet"].gender == group]} for room, own in test.items()},
-                    settings=chosen,
-                    experts=["network"],
-                    privacy=False,
-                ),
-                "f1",
-            )
-            for group in settings["groups"]
-        }
-    show("tablet, each group's F1", table)
+        with tempfile.TemporaryDirectory() as scratch:
+            run = trained(campus, scratch, train, settings=chosen, experts=["network"], privacy=False, seed=seed)
+            for part, rooms in (("Training rows", train), ("Test rows", test)):
+                said = homeroom.score(run, rooms).frames
+                rows = pd.concat(
+                    own["tablet"].assign(said=said[room]["tablet"].prediction) for room, own in rooms.items()
+                )
+                for group, own in rows.groupby(settings["group"]):
+                    table.setdefault((part, group), {})[weight, seed] = metrics.f1_score(
+                        own.label, own.said, average="macro"
+                    )
+    table = pd.DataFrame(table).groupby(level=0).mean()
+    figure = Figure(figsize=(7, 2.8), layout="constrained")
+    for axes, part in zip(figure.subplots(1, 2, sharey=True), ("Training rows", "Test rows"), strict=True):
+        axes.plot(table[part], marker="o", label=list(table[part]))
+        axes.set(title=part, xlabel="λ")
+    figure.axes[0].set(ylabel="Macro F1")
+    figure.axes[1].legend(frameon=False, title=settings["group"])
+    figure.savefig(plots / "groups.png", dpi=110)
+    show("tablet, each group's F1 by λ, five seeds", table)
 
 
 def main():

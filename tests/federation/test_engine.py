@@ -13,7 +13,7 @@ import pytest
 
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.campus.settings import PrivacySettings
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import drive
 from homeroom.federation.engine import Engine, Lesson, stored
 from homeroom.federation.objective import Objective
 from homeroom.federation.recipe import Recipe
@@ -108,7 +108,7 @@ def test_the_network_takes_the_steps_that_each_rooms_own_release_would_give(meth
     def transport():
         return SideBySide(rows, Gate(plan, generator=NO_NOISE))
 
-    steps = drive(begin(recipe, seeded(recipe, tasks), 3), recipe.schedule(tasks), recipe, plan, transport())
+    steps = drive(recipe, tasks, plan, transport())
     public = replace(deque(steps, 1)[0].public, sample=200)
     assert len(public.models) == 2
 

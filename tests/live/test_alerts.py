@@ -210,9 +210,9 @@ def test_a_slight_alert_opens_no_episode_where_the_history_is_too_short_for_the_
     rows = school.air(14, 1, seed=1).with_columns(
         pl.col("temperature") + pl.Series(np.r_[[0] * 32, [0, 0, 0, 1] * 16] * np.linspace(0, 5, 96))
     )
-    school.configure(after="[live]\nepisodes_per_day = 1e-9\n")
+    school.configure(after="[live]\nepisodes_per_day = 1e-5\n")
     replay(school, school.watched(), rows, size=48)
     normal = homeroom.Run(school.run).cell("room-01", "iot").model.normal
     alerts = pl.read_ndjson(school.scores, infer_schema_length=None).filter(alert=1)
-    strong = alerts.filter(pl.col("score") > opening_score(normal, AlertSettings(episodes_per_day=1e-9)))
+    strong = alerts.filter(pl.col("score") > opening_score(normal, AlertSettings(episodes_per_day=1e-5)))
     assert alerts["time"][0][:16] < strong["time"][0][:16] == school.events()[0]["start"][:16]

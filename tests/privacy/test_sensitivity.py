@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from homeroom.campus.loading import find_settings, load_campus
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import drive
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.rows import gather_campus
@@ -43,7 +43,7 @@ def trained():
     recipe, tasks = Recipe(SETTINGS.training, SETTINGS.privacy), campus.schema.tasks.values()
     plan = recipe.plan(tasks, 3)
     transport = SideBySide(rows, Gate(plan, generator=np.random.default_rng(0)))
-    steps = drive(begin(recipe, seeded(recipe, tasks), 3), recipe.schedule(tasks), recipe, plan, transport)
+    steps = drive(recipe, tasks, plan, transport)
     public = deque(steps, 1)[0].public
     assert set(public.models) == {"air", "pose", "marks", "link"}
     return replace(public, sample=100), rows

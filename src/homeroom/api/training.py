@@ -18,7 +18,7 @@ from homeroom.campus.loading import Campus, Source, find_settings, load_campus
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import begin, drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
@@ -148,15 +148,15 @@ def _train_together(
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
     transport = SideBySide(gather_campus(job.campus.tables, shares), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
-    progress = progress or begin(recipe, seeded(recipe, list(filter(recipe.shares, tasks.values()))), plan.rooms)
     with threadpool_limits(1, "blas"):
-        for progress in drive(progress, schedule, recipe, plan, transport):  # noqa: B020
+        for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
             if private or time.monotonic() > saved + _PATIENCE:
                 workshop.checkpoint(progress)
                 saved = time.monotonic()
             observe("Learning together", progress.done, len(schedule))
     observe("Learning together", len(schedule), len(schedule))
 
+    progress = progress or begin(recipe, [], plan.rooms)
     models = progress.models
     outcome = {
         "guarantee": guarantee_of(plan) if private else None,

@@ -17,7 +17,7 @@ from homeroom.deploy.messages import REFUSALS, Link, Request, Terms, deployable
 from homeroom.deploy.rounds import Rounds
 from homeroom.deploy.status import Status
 from homeroom.errors import HomeroomError
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import begin, drive
 from homeroom.privacy.masks import require_no_overflow
 from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
@@ -97,14 +97,14 @@ class Coordinator:
         manifest, progress = workshop.open(self._manifest, resume=not self._overwrite)
         schedule = recipe.schedule(tasks.values())
         self._say(f"Resuming after step {progress.done} of {len(schedule)}." if progress else "Waiting for the rooms.")
-        progress = progress or begin(recipe, seeded(recipe, tasks.values()), plan.rooms)
         transport = Rounds(self._kit.card.charter, self._terms, attendance, self._deadline, self._say)
         with threadpool_limits(1, "blas"):
-            for progress in drive(progress, schedule, recipe, plan, transport):  # noqa: B020
+            for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
                 workshop.checkpoint(progress)
                 rounds = f"round {schedule[: progress.done].count('gradient')} of {schedule.count('gradient')}"
                 attendance.stage = f"Training: step {progress.done} of {len(schedule)}, {rounds}"
                 observe("Learning together", progress.done, len(schedule))
+        progress = progress or begin(recipe, [], plan.rooms)
         if progress.done < len(schedule) and progress.public.models:
             self._say(f"Redone steps used up the budget, so the run ends after {progress.done} of {len(schedule)}.")
         models = progress.models

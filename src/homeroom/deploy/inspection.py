@@ -10,10 +10,9 @@ import numpy as np
 
 from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
-from homeroom.models import mixtures, trees
+from homeroom.models import mixtures
 from homeroom.models.mixtures import Mixture
 from homeroom.models.task_model import TaskModel
-from homeroom.models.trees import Trees
 
 _WEIGHT = 1e3  # the squares of a row's activations and errors then stay finite in 32 bits
 _STANDARDISED = 1e6
@@ -61,26 +60,8 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
         and len(model.mixtures) in (0, len(sizes))
         and all(_mixture(mixture, size, columns) for mixture, size in zip(model.mixtures, sizes, strict=False))
         and all(_mixture(mixture, 1, columns) for mixture in (model.whole, model.incidents) if mixture)
-        and (_trees(model.trees, start.trees, columns) if model.trees and start.trees else model.trees is start.trees)
+        and model.trees is None  # their sums are not clipped
     )
-
-
-def _trees(grown: Trees, start: Trees, columns: int) -> bool:
-    """Every path must lead downward, and end."""
-    nodes = grown.features.size
-    if not (
-        np.array_equal(grown.roots, start.roots)
-        and len(start.roots) <= nodes
-        and _array(grown.features, (nodes,), columns + 2, np.int32)
-        and _array(grown.children, (nodes, 2), nodes + 2, np.int32)
-        and _array(grown.thresholds, (nodes,), _READING)
-        and _array(grown.values, (nodes, start.values.shape[1]), _STANDARDISED, np.float32)
-    ):
-        return False
-    inner, opened = np.flatnonzero(grown.features >= 0), grown.features == trees.OPEN
-    children = grown.children[inner]
-    downward = np.all((inner[:, None] < children) & (children < nodes))
-    return bool(downward and grown.features.max() < columns and np.all(opened[:-1] <= opened[1:]))
 
 
 def _edges(edges: np.ndarray) -> bool:

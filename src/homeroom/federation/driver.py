@@ -58,23 +58,25 @@ def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = N
 
 
 def drive(
-    progress: Progress,
-    schedule: list[str],
     recipe: Recipe,
+    tasks: Collection[Task],
     plan: Plan,
     transport: Transport,
-    *,
-    fixed_trunk: bool = False,
+    resumed: Progress | None = None,
+    trunk: np.ndarray | None = None,
 ) -> Iterator[Progress]:
-    """Yield the state after each remaining step. Stop early if nothing is left to learn or to spend."""
-    for step in schedule[progress.done :]:
+    """Yield the state after each remaining step. Stop early if nothing is left to learn or to spend.
+
+    A `trunk` that is given stays as it is.
+    """
+    progress = resumed or begin(recipe, seeded(recipe, list(filter(recipe.shares, tasks)), trunk), plan.rooms)
+    for step in recipe.schedule(tasks)[progress.done :]:
         if not progress.public.models:
             return
         try:
             if step == "gradient":
-                progress = _round(
-                    progress, recipe, plan, Objective(progress.public, transport, fixed_trunk=fixed_trunk)
-                )
+                objective = Objective(progress.public, transport, fixed_trunk=trunk is not None)
+                progress = _round(progress, recipe, plan, objective)
             else:
                 progress = _release(progress, step, plan, transport)
         except BudgetSpent:

@@ -8,7 +8,7 @@ import numpy as np
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Table
 from homeroom.federation.baselines import MeanFedAvg, Pulled
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import begin, drive
 from homeroom.federation.objective import Objective
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather
@@ -22,9 +22,8 @@ from homeroom.privacy.plan import Plan
 def alone(training: TrainingSettings, table: Table, trunk: np.ndarray | None = None) -> TaskModel:
     """The whole method on one table. Given a `trunk`, the task gets only an adapter and heads on it."""
     recipe, tasks = _in_room(training, table), [table.task]
-    start = begin(recipe, seeded(recipe, tasks, trunk), rooms=1)
     plan = recipe.plan(tasks, rooms=1)
-    steps = drive(start, recipe.schedule(tasks), recipe, plan, _transport(plan, table), fixed_trunk=trunk is not None)
+    steps = drive(recipe, tasks, plan, _transport(plan, table), trunk=trunk)
     return deque(steps, maxlen=1)[0].public.models[table.task.name]
 
 

@@ -17,6 +17,7 @@ from homeroom.models.trees import Labels, Trees
 
 WIDEST_MIXTURE = 128  # columns; a covariance's cost grows with their cube
 _BLURS = 8192
+_LARGE, _FAINT = 3.0, 0.2  # in units of `network.BLUR`
 
 
 @dataclass(frozen=True)
@@ -149,4 +150,4 @@ def _blurs(columns: int) -> np.ndarray:
     """Noise that is large in a column or two and faint in the rest, so each reading is learnt from the others."""
     rng, shape = np.random.default_rng(0), (_BLURS, columns)
     large = rng.random(shape, np.float32) < min(0.5, 1.7 / max(columns, 1))
-    return rng.standard_normal(shape, np.float32) * np.where(large, np.float32(3.2), np.float32(0.1))
+    return rng.standard_normal(shape, np.float32) * np.where(large, np.float32(_LARGE), np.float32(_FAINT))

@@ -12,7 +12,7 @@ from homeroom.api.stages import Observer
 from homeroom.campus.layout import NoRooms, find_files
 from homeroom.campus.loading import Campus, load_campus, parts_by_task
 from homeroom.campus.settings import TrainingSettings
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import drive
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
@@ -50,14 +50,13 @@ def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
 def _learnt_again(training: TrainingSettings, campus: Campus, observe: Observer) -> Shared:
     """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
     recipe, rows = Recipe(training, None), gather_campus(campus.tables, None)
-    tasks = [task for name in rows if recipe.shares(task := campus.schema.tasks[name])]
-    plan, schedule = recipe.plan(tasks, len(campus.tables)), recipe.schedule(tasks)
-    start = begin(recipe, seeded(recipe, tasks), plan.rooms)
-    progress = start
+    tasks = [campus.schema.tasks[name] for name in rows]
+    plan, steps, shared = recipe.plan(tasks, len(campus.tables)), len(recipe.schedule(tasks)), Shared({}, ())
     with threadpool_limits(1, "blas"):
-        for progress in drive(start, schedule, recipe, plan, SideBySide(rows, Gate(plan))):
-            observe("Learning together", progress.done, len(schedule))
-    return Shared(progress.models, progress.history)
+        for progress in drive(recipe, tasks, plan, SideBySide(rows, Gate(plan))):
+            shared = Shared(progress.models, progress.history)
+            observe("Learning together", progress.done, steps)
+    return shared
 
 
 def exposed_parts(unfinished: Path) -> list[Path]:

@@ -63,11 +63,11 @@ class RoomModel:
     blend: Blend
     normal: NormalScores | None = None  # for anomalies
     usual: Neighbours | None = None  # for anomalies without the room's own expert: the rows that reasons compare with
-    lasting: bool = False  # whether a device's last scores bear on its next
+    lasting: bool = False  # whether a device's last score bears on its next
 
     def scores(self, table: Table, history: Table | None) -> tuple[np.ndarray, Views]:
         """For anomalies. `table` must have a row."""
-        echoes = before(history, table, series.ECHO) if self.lasting and history else None
+        echoes = before(history, table, most=1) if self.lasting and history else None
         both, first = (echoes.followed_by(table), len(echoes)) if echoes else (table, 0)
         views = self.experts.judge(both, history)
         scores = np.concatenate(in_chunks(lambda rows: self.blend.score(taken(views, rows)), len(both), 8 * _CHUNK))

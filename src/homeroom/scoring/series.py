@@ -7,9 +7,8 @@ from homeroom.campus.table import DEVICE, PERSON, TIME, Table
 
 SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
 _LEVEL, _RECENT, _JUMP, _SUSTAINED = 288, 24, 5, 4  # windows, in a device's own rows
-_LASTING = 0.4  # how much of a score is lost if the rows before it were ordinary
-ECHO = 3  # earlier rows whose scores bear on a row's own
-MEMORY = _LEVEL + _SUSTAINED + ECHO  # earlier rows of a device that can bear on a score
+_LASTING = 0.3  # how much of a score's rise over the last one is taken back
+MEMORY = _LEVEL + _SUSTAINED + 1  # earlier rows of a device that can bear on a score
 
 
 def departures(
@@ -53,16 +52,14 @@ def departures(
 
 
 def lasting(table: Table, scores: np.ndarray) -> np.ndarray:
-    """(rows,) scores, lowered where the device's last ones were lower. Incidents last, and most routine spikes do not.
+    """(rows,) scores, lowered where the device's last one was lower. Incidents last, and most routine spikes do not.
 
     A score is never raised, so an alert ends as soon as the readings return to normal.
     """
     order, series = _in_order(table)
-    ordered, places = scores[order], np.arange(len(order))
-    earlier = places - np.minimum(np.arange(ECHO + 1)[:, None], places - np.searchsorted(series, series))
-    drops = np.empty(len(order))
-    drops[order] = np.maximum(ordered - ordered[earlier].mean(axis=0), 0)
-    return scores - _LASTING * drops
+    rises = np.zeros(len(order))
+    rises[order[1:]] = np.maximum(np.diff(scores[order]), 0) * (np.diff(series) == 0)
+    return scores - _LASTING * rises
 
 
 def _in_order(table: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import cast
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import Table
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
@@ -89,8 +89,7 @@ class Trial:
     def steps(self, tables: Tables, gate: Gate | Tap) -> Iterator[Progress]:
         recipe, tasks = self.recipe, _tasks(tables)
         rows = gather_campus(tables, share_out(tables, self.roster) if recipe.privacy else None)
-        start = begin(recipe, seeded(recipe, tasks), len(tables))
-        return drive(start, recipe.schedule(tasks), recipe, gate.plan, SideBySide(rows, cast(Gate, gate)))
+        return drive(recipe, tasks, gate.plan, SideBySide(rows, cast(Gate, gate)))
 
     def run(self, tables: Tables) -> Progress:
         return deque(self.steps(tables, self.gate(tables)), maxlen=1)[0]

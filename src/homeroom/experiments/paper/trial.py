@@ -20,7 +20,7 @@ from homeroom.api.stages import unobserved
 from homeroom.campus.loading import Campus, find_settings, load_campus
 from homeroom.campus.schema import Schema
 from homeroom.campus.table import LABEL
-from homeroom.federation.driver import begin, drive, seeded
+from homeroom.federation.driver import drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
@@ -51,9 +51,8 @@ class Trial:
         if transport is None:
             shares = share_out(tables, self.campus.roster) if self.private else None
             transport = SideBySide(gather_campus(tables, shares), Gate(self.plan))
-        start = begin(recipe, seeded(recipe, tasks), len(tables))
         with threadpool_limits(1, "blas"):
-            yield from drive(start, recipe.schedule(tasks), recipe, self.plan, transport)
+            yield from drive(recipe, tasks, self.plan, transport)
 
     def trained(self) -> Progress:
         return deque(self.steps(), maxlen=1)[0]

@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+import campuses
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import homeroom
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.federation.rows import gather
+from homeroom.models import clock
+from homeroom.scoring import context, series
+
+
+def table(frame, zone="UTC", **roles):
+    settings = find_settings({}, {"timezone": zone, "tasks": {"air": {"time": "time", **roles}}})
+    return load_campus({"room": {"air": frame}}, settings).tables["room"]["air"]
+
+
+def air(rows, seed=0, first=0):
+    return campuses.air(np.random.default_rng(seed), rows, first)
+
+
+def test_hours_follow_the_local_clock_through_a_change_to_summer_time():
+    rows = table(air(48 * 30), "Europe/Berlin")
+    expected = [24 * time.weekday() + time.hour + time.minute / 60 for time in rows.frame["@time"]]
+    np.testing.assert_allclose(clock.hours_of(rows), expected, atol=1e-6)
+
+
+@given(st.floats(0, 168, exclude_max=True) | st.just(np.nan))
+def test_every_time_weighs_the_same_and_only_weekends_are_marked(hours):
+    marks = clock.marks(np.array([hours]))[0]
+    assert marks[:24].sum() == pytest.approx(clock.marks(np.zeros(1)).sum())
+    assert marks[24] == (hours >= 5 * 24)
+
+
+def test_whole_hours_are_spared_but_never_from_a_private_release():
+    rows = table(air(2000))
+    spared = gather({0: rows}).spared
+    assert 0.1 < spared.mean() < 0.15
+    np.testing.assert_array_equal(spared[::2], spared[1::2])
+    assert not gather({0: rows}, {0: np.ones(2000)}).spared.any()
+
+
+def test_a_score_is_lowered_only_by_its_own_devices_last_one():
+    rows = table(air(6).with_columns(unit=pl.Series(list("ababab"))), device="unit")
+    np.testing.assert_allclose(series.lasting(rows, np.array([0.0, 9, 10, 9, 10, 2])), [0, 9, 7, 9, 10, 2])
+
+
+def test_the_profile_takes_a_clear_pattern_whole_and_ignores_noise():
+    rows = table(air(48 * 5))
+    fitted = context.fit(rows, ())
+    usual = pl.DataFrame(fitted.scale.restore(fitted.profile[:96:2]), schema=rows.task.feature_names)
+    assert np.abs(usual["gas"].to_numpy() - 700 - 200 * np.sin(np.arange(48) * np.pi / 24)).max() < 20
+    assert usual["pressure"].std() < 0.7  # a slot's own median would vary by 1.6
+
+
+def trained(tmp_path, rows):
+    options = {"settings": campuses.settings("air"), "experts": ["network"], "method": "alone"}
+    return homeroom.train({"room": {"air": rows}}, tmp_path / "run", **options)
+
+
+def test_the_network_finds_ordinary_readings_at_the_wrong_hour(tmp_path):
+    run, new = trained(tmp_path, air(1500)), air(2000, seed=1, first=1500)
+    assert homeroom.score_rows(run, "room", "air", new)["alert"].mean() < 0.025
+    late = new.with_columns(pl.col("time") + timedelta(hours=12)).filter((pl.col("gas") - 700).abs() > 150)
+    assert homeroom.score_rows(run, "room", "air", late)["alert"].mean() > 0.8
+
+
+def test_an_hour_that_the_room_has_never_seen_is_no_reason_for_alerts(tmp_path):
+    def steady(seed):
+        rng = np.random.default_rng(seed)
+        return air(4000).with_columns(gas=rng.normal(700, 10, 4000), warmth=rng.normal(21, 1, 4000))
+
+    morning = pl.col("time").dt.hour().is_between(8, 11) & (pl.col("time").dt.weekday() < 6)
+    run = trained(tmp_path, steady(1).filter(morning))
+    assert homeroom.score_rows(run, "room", "air", steady(2).filter(~morning))["alert"].mean() < 0.04
