@@ -1,7 +1,7 @@
 """The rows that feed releases. They stay in their room's process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,17 +58,18 @@ def gather(tables: Mapping[int, Table], shares: Mapping[int, np.ndarray] | None 
 
     Only rows with `shares` may feed a private release.
     """
-    features = Features(
-        *map(np.concatenate, zip(*(vars(features_of(one.fresh)).values() for one in tables.values()), strict=True))
-    )
-    keys, sizes = features.keys(), [len(table) for table in tables.values()]
-    own_keys = zip(tables.values(), np.split(keys, np.cumsum(sizes)[:-1]), strict=True)
-    rows = Rows(
-        features,
-        np.concatenate([shares[room] for room in tables]) if shares else np.ones(len(features)),
-        np.repeat(list(tables), sizes),
-        np.concatenate([table.frame[GROUP].fill_null(-1).to_numpy() for table in tables.values()]),
-        keys,
-        np.zeros(len(keys), bool) if shares else np.concatenate([clock.spared(*pair) for pair in own_keys]),
-    )
+    parts = [_part(table, room, shares[room] if shares else None) for room, table in tables.items()]
+    features, *arrays = zip(*(vars(part).values() for part in parts), strict=True)
+    joined = map(np.concatenate, zip(*(vars(part).values() for part in features), strict=True))
+    rows = Rows(Features(*joined), *map(np.concatenate, arrays))
     return rows if rows.shares.all() else rows.take(rows.shares > 0)
+
+
+def _part(table: Table, room: int, shares: np.ndarray | None) -> Rows:
+    features = features_of(table.fresh)
+    keys, spared = features.keys(), np.zeros(len(table), bool)
+    if shares is None:
+        shares, spared = np.ones(len(table)), clock.spared(table, keys)
+        if not clock.has_routine(table):
+            features = replace(features, hours=np.full(len(table), np.nan))
+    return Rows(features, shares, np.full(len(table), room), table.frame[GROUP].fill_null(-1).to_numpy(), keys, spared)

@@ -1,4 +1,7 @@
-"""The time of day, as the denoiser sees it, and the rows that it is never taught."""
+"""The time of day, as the denoiser sees it, and the rows that it is never taught.
+
+`has_routine` and `spared` look at many rows, so they must never bear on a private release.
+"""
 
 import numpy as np
 import polars as pl
@@ -9,12 +12,17 @@ from homeroom.campus.table import TIME, Table
 WIDTH = 25  # a mark for each hour, and one for the weekend
 _HEIGHT = 1.5
 _SPARED = 1 / 8
-_FEWEST_ROWS, _FEWEST_HOURS = 400, 24
+_FEWEST_ROWS, _FEWEST_HOURS, _FEWEST_DAYS = 150, 24, 5
 
 
 def is_read(task: Task) -> bool:
     """A label head would learn by heart when its few incidents happened."""
     return task.kind == "anomaly" and task.label is None and task.time is not None
+
+
+def has_routine(table: Table) -> bool:
+    """Whether there are enough days to tell an hour's routine from one day's weather."""
+    return table.frame[TIME].dt.date().drop_nulls().n_unique() >= _FEWEST_DAYS
 
 
 def hours_of(table: Table) -> np.ndarray:
@@ -39,8 +47,7 @@ def marks(hours: np.ndarray) -> np.ndarray:
 def spared(table: Table, keys: np.ndarray) -> np.ndarray:
     """(rows,) Rows to keep from a denoiser that learns without noise, to measure how much odder new rows will look.
 
-    Whole hours are kept where there are enough, since neighbouring readings give each other away. That looks at many
-    rows, so it must never bear on a private release.
+    Whole hours are kept where there are enough, since neighbouring readings give each other away.
     """
     if table.task.kind != "anomaly" or table.task.label or len(table) < _FEWEST_ROWS:
         return np.zeros(len(table), bool)

@@ -14,7 +14,7 @@ def folds_of(table: Table) -> np.ndarray:
     """
     frame, normal = table.frame, is_normal(table)
     # Experts fitted on fewer rows find everything odder, which matters most where rows are few.
-    count = (10 if len(table) < 100 else 6) if len(table) < 1000 and normal.all() else 4
+    count = 10 if len(table) < 1000 and normal.all() else 4
     by_time = (frame[TIME].rank("min").fill_null(1).cast(pl.Int64) - 1).to_numpy() * count // len(table)
     by_person = frame[PERSON].rank("dense").fill_null(0).to_numpy() % count
     for folds in (by_time, by_person):

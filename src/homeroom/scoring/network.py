@@ -52,7 +52,7 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
     """A few Newton steps on the heads, held to the shared ones. Their curvature is bounded, so no step overshoots."""
     assert model.layers is not None
     features, shape = features_of(thinned(table, _MOST_ROWS)), model.shape
-    layers = _without_unseen_hours(model.layers, features) if model.clocked and shape.hidden else model.layers
+    layers = _without_unseen_hours(model.layers, table) if model.clocked and shape.hidden else model.layers
     batch = model.batch(features, features.keys())
     outputs, seen = network.forward(layers, model.inputs(batch.z, batch.categories))
     latent, change = seen.heads, np.zeros_like(layers.heads)
@@ -74,11 +74,11 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
     return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))
 
 
-def _without_unseen_hours(layers: Layers, features: Features) -> Layers:
+def _without_unseen_hours(layers: Layers, table: Table) -> Layers:
     """Their weights were never trained on the room's rows, so they become those of its average hour."""
-    adapter, marked = layers.adapter.copy(), clock.marks(features.hours).sum(axis=0)
+    adapter, marked = layers.adapter.copy(), clock.marks(clock.hours_of(table)).sum(axis=0) * clock.has_routine(table)
     hours, weekend = adapter[-1 - clock.WIDTH : -2], adapter[-2]  # the constant follows the clock
-    hours[marked[:-1] < 3] = np.average(hours, axis=0, weights=marked[:-1])
+    hours[marked[:-1] < 3] = np.average(hours, axis=0, weights=marked[:-1] + 1e-6)
     weekend *= marked[-1] >= 3
     return layers._replace(adapter=adapter)
 
