@@ -90,7 +90,7 @@ if __name__ == "__main__":
     parser.add_argument("campus", nargs="?", type=Path, help="for graphs: a training campus, else a simulated one")
     parser.add_argument("--only", nargs="+", help="these methods, or these topologies")
     parser.add_argument("--seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--days", type=int, default=2)
+    parser.add_argument("--days", type=int, default=10, help="of history; `reproduce` has ten")
     asked = parser.parse_args()
     if asked.seed < FIRST_SEED:
         parser.error(f"validation campuses have seeds from {FIRST_SEED}")

@@ -96,8 +96,3 @@ def test_a_workbook_loses_them_from_every_sheet_and_keeps_the_rest(tmp_path, inl
     (tmp_path / "t.xlsx").write_bytes(content)
     pages = survey.pages_of(tmp_path / "t.xlsx", tmp_path, Settings(), {})
     assert [page.sheet.get("pupil").drop_nulls().to_list() for page in pages[:2]] == [["S016", "S018"]] * 2
-
-
-def test_cells_that_were_kept_from_being_formulas_are_erased_and_stay_text(tmp_path):
-    (path := tmp_path / "t.csv").write_text("pupil,device_id,x\nS017,'=a,1\nS018,'@band-S017,2\n")
-    assert without(path) == b"pupil,device_id,x\nS018,'@band-erased,2\n"

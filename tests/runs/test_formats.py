@@ -1,7 +1,9 @@
 """What earlier releases stored must open in every later one. The folders here are never written again."""
 
+import shutil
 from pathlib import Path
 
+import campuses
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -15,8 +17,19 @@ from homeroom.privacy.ledger import FILE_NAME, Ledger
 def test_a_stored_run_scores_as_it_did_and_its_ledger_adds_up(folder, tmp_path):
     run = homeroom.Run(folder / "run")
     assert set(run.shared.models) == {"air", "link", "pose"}
-    assert Ledger(folder / FILE_NAME).spent_by(run.manifest.id) == pytest.approx(cost_of(9, 1e-5))
+    cost = cost_of(9, 1e-5) if run.manifest.guarantee else 0
+    assert Ledger(folder / FILE_NAME).spent_by(run.manifest.id) == pytest.approx(cost)
     homeroom.score(run, folder / "new", tmp_path / "scored")
     for name in ("air", "link", "pose"):
         now, then = (pl.read_csv(root / f"scored/room-0/{name}.csv") for root in (tmp_path, folder))
         assert_frame_equal(now, then, abs_tol=1e-4)
+
+
+def test_a_run_that_was_interrupted_under_format_1_goes_on_within_its_budget(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("interrupted-format-1"), tmp_path / "copy")
+    ledger, frames = Ledger(folder / FILE_NAME), campuses.frames(tasks=["pose"])
+    before = ledger.spent_by(started := homeroom.Run(folder / "run.unfinished").manifest.id)
+    run = homeroom.train(frames, folder / "run", settings=campuses.settings("pose"), resume=True)
+    assert (run.manifest.id, run.manifest.format, run.manifest.together) == (started, 2, ("pose",))
+    assert before < ledger.spent_by(started) <= cost_of(4, 1e-5) * (1 + 1e-9)
+    assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["pose"])).overall["f1"] > 0.85

@@ -36,3 +36,9 @@ def test_thresholds_come_from_trees_that_never_saw_the_row(tmp_path):
     options = {"settings": {"tasks": {"t": {"label": "label"}}}, "experts": ["trees", "mixtures"], "privacy": False}
     run = homeroom.train({room: {"t": noise(600)} for room in "abc"}, tmp_path / "run", **options)
     assert homeroom.score_rows(run, "a", "t", noise(3000), budget=0.1)["alert"].mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_asking_for_trees_under_privacy_leaves_the_other_experts(tmp_path):
+    frames, options = campuses.frames(tasks=["pose"]), {"settings": campuses.settings("pose")}
+    run = homeroom.train(frames, tmp_path / "run", experts=["trees", "own"], **options)
+    assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["pose"])).overall["f1"] > 0.8

@@ -77,3 +77,11 @@ def test_an_hour_that_the_room_has_never_seen_is_no_reason_for_alerts(tmp_path):
     morning = pl.col("time").dt.hour().is_between(8, 11) & (pl.col("time").dt.weekday() < 6)
     run = trained(tmp_path, steady(1).filter(morning))
     assert homeroom.score_rows(run, "room", "air", steady(2).filter(~morning))["alert"].mean() < 0.04
+
+
+def test_rows_that_share_a_time_score_the_same_in_two_files_as_in_one(tmp_path):
+    run = homeroom.train({"room": {"air": air(100)}}, tmp_path / "run", method="alone", experts=["own", "context"])
+    new = pl.concat([air(8, seed, first=100) for seed in (1, 2)]).sort("time")
+    whole = homeroom.score_rows(run, "room", "air", new)["score"]
+    parts = [homeroom.score_rows(run, "room", "air", part, remember=True)["score"] for part in new.iter_slices(4)]
+    np.testing.assert_allclose(pl.concat(parts), whole, atol=1e-5)

@@ -42,7 +42,7 @@ def sources_of(run: Run, training: TrainingSettings, campus: Campus, room: str, 
     if not recipe.shares(table.task):
         return Sources(None, "together", pool)
     if model is None or outweighs(table, model):
-        return _alone(run, training, rows)
+        return _alone(run, training, rows) if local.learns(training, table) else Sources(None, "in the room")
     if model.layers is None or "network" not in training.experts:
         return Sources(model, "together", pool)
     if training.method in ("ditto", "tmc"):

@@ -1,15 +1,13 @@
-"""Files that are safe to open in a spreadsheet, and whose cells are read back as they were."""
+"""Files that are safe to open in a spreadsheet."""
 
-import re
 from pathlib import Path
 
 import polars as pl
 
 from homeroom.storage import new_file, writing
 
-_FORMULA = r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])"  # apostrophes before it count, so that one can always be taken off again
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^[+-](([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|[0-9]+([.,][0-9]+)+)$"
-_DEFUSED = re.compile(f"^'({_FORMULA})")
 
 
 def write_table(frame: pl.DataFrame, path: Path) -> None:
@@ -28,17 +26,8 @@ def defused(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
 
 
-def restored(cell: str) -> str:
-    """A cell without the apostrophe that defused it."""
-    return _DEFUSED.sub(r"\1", cell)
-
-
-def restored_column(column: pl.Series) -> pl.Series:
-    return column.str.replace(_DEFUSED.pattern, "${1}") if column.dtype == pl.String else column
-
-
 def _defused(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
-    if not (risky := text.str.contains(f"^{_FORMULA}")).any():
+    if not (risky := text.str.contains(_FORMULA)).any():
         return text
     return ("'" + text).zip_with((risky & ~text.str.contains(_NUMBER)).fill_null(False), text)

@@ -19,7 +19,6 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.encodings import detect_encoding, is_utf8
-from homeroom.campus.export import restored, restored_column
 from homeroom.campus.header import HEAD, empty_rows, find_header, grid_sheet
 from homeroom.campus.limits import check_shape, check_size
 from homeroom.campus.long_table import VALUES
@@ -207,8 +206,6 @@ def _csv(path: Path, settings: Settings, keep_empty: bool, is_reading: Callable[
     kept = None
     if keep_empty and empty_rows(body).any():
         kept = np.array([len(record) > 1 or record == [""] for record in records(spaced=False)])
-    if b"'" in data:
-        body, names = pl.DataFrame(map(restored_column, body)), list(map(restored, names))
     return grid_sheet(body, names, at + 2, str(path), settings, kept)
 
 

@@ -85,7 +85,11 @@ def check_headers(rooms: Mapping[str, list[Sheet]], declared: TaskSettings) -> N
     holders = Counter(name for own in rooms.values() for name in {name for sheet in own for name in sheet.columns})
     for sheet in (sheet for own in rooms.values() for sheet in own if sheet.guessed and len(sheet)):
         shared = [holders[name] > 1 for name in sheet.columns]
-        if all(shared) or known & sheet.columns.keys() or any(usual_role(name)[0] for name in sheet.names):
+        if (
+            2 * sum(shared) > len(shared)
+            or known & sheet.columns.keys()
+            or any(usual_role(name)[0] for name in sheet.names)
+        ):
             continue
         proofs = sum(map(_heads_values, sheet.columns.values()))
         # One word above numbers may be a remark such as `ill`, if other rooms agree on quite other names.

@@ -5,12 +5,13 @@ second mixture would count each row twice, and one row's NaN would show through 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
-from homeroom.models import mixtures
+from homeroom.models import mixtures, network
 from homeroom.models.mixtures import Mixture
 from homeroom.models.task_model import TaskModel
 
@@ -45,7 +46,8 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
     bins, columns = model.bins, start.regimes[0].shape[1]
     sizes = [len(centres) for centres in start.regimes]
     return (
-        (model.task, model.clocked) == (start.task, start.clocked)
+        model.task == start.task
+        and model.clocked <= start.clocked
         and len(bins.edges) == len(start.bins.edges)
         and all(map(_edges, bins.edges))
         and _like(
@@ -56,12 +58,18 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
         and (0 < bins.count <= _COUNT or bins.count == bins.zooms == 0)
         and 0 <= bins.class_noise <= _COUNT
         and _like(model.regimes, start.regimes, _STANDARDISED)
-        and _like(model.layers or (), start.layers or (), _WEIGHT)
+        and _like(model.layers or (), _layers(start, model.clocked), _WEIGHT)
         and len(model.mixtures) in (0, len(sizes))
         and all(_mixture(mixture, size, columns) for mixture, size in zip(model.mixtures, sizes, strict=False))
         and all(_mixture(mixture, 1, columns) for mixture in (model.whole, model.incidents) if mixture)
         and model.trees is None  # their sums are not clipped
     )
+
+
+def _layers(start: TaskModel, clocked: bool) -> tuple[np.ndarray, ...]:
+    """Of the right shapes. A network of format 1 reads no clock."""
+    shape = replace(start, clocked=clocked).shape
+    return network.start(shape, np.random.default_rng(0)) if start.layers else ()
 
 
 def _edges(edges: np.ndarray) -> bool:

@@ -19,6 +19,11 @@ from homeroom.privacy.gate import Gate
 from homeroom.privacy.plan import Plan
 
 
+def learns(training: TrainingSettings, table: Table) -> bool:
+    """Whether `alone` has anything to learn."""
+    return _in_room(training, table).shares(table.task)
+
+
 def alone(training: TrainingSettings, table: Table, trunk: np.ndarray | None = None) -> TaskModel:
     """The whole method on one table. Given a `trunk`, the task gets only an adapter and heads on it."""
     recipe, tasks = _in_room(training, table), [table.task]

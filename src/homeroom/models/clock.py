@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.schema import Task
-from homeroom.campus.table import TIME, Table
+from homeroom.campus.table import LABEL, TIME, Table
 
 WIDTH = 25  # a mark for each hour, and one for the weekend
 _HEIGHT = 1.5
@@ -27,7 +27,7 @@ def has_routine(table: Table) -> bool:
 
 def hours_of(table: Table) -> np.ndarray:
     """(rows,) hours since Monday began on the local clock, NaN where the time is unknown or not read."""
-    if not is_read(table.task):
+    if table.task.kind != "anomaly" or not table.task.time:
         return np.full(len(table), np.nan)
     local = table.frame[TIME].dt.replace_time_zone(None).to_physical().to_numpy()
     return (local / 3.6e9 + 72) % 168  # the epoch was a Thursday
@@ -49,8 +49,9 @@ def spared(table: Table, keys: np.ndarray) -> np.ndarray:
 
     Whole hours are kept where there are enough, since neighbouring readings give each other away.
     """
-    if table.task.kind != "anomaly" or table.task.label or len(table) < _FEWEST_ROWS:
+    declared = table.task.label not in (None, LABEL)  # rather than given by the room's marks
+    if table.task.kind != "anomaly" or declared or len(table) < _FEWEST_ROWS:
         return np.zeros(len(table), bool)
     hours = table.frame.select(pl.col(TIME).dt.epoch("s") // 3600).to_series()
     timed = hours.n_unique() >= _FEWEST_HOURS and not hours.has_nulls()
-    return (hours.to_numpy() * 0.618034 % 1 if timed else keys) < _SPARED
+    return (hours.to_numpy() * 0.618034 % 1 if timed else keys) < _SPARED * (table.labels != 1)

@@ -33,7 +33,7 @@ class Features:
         Choices made by a row's position would change for every later row when one is removed.
         """
         words = np.column_stack([np.nan_to_num(self.numbers, nan=np.pi), self.slots]).astype(float).view(np.uint64)
-        mixed = np.zeros(len(self), np.uint64)
+        mixed = np.full(len(self), 0x243F6A8885A308D3, np.uint64)  # from 0, a row of zeros would get 0
         for word in words.T:
             mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(29)

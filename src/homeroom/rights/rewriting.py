@@ -15,7 +15,6 @@ from xml.sax.saxutils import escape
 import polars as pl
 
 from homeroom.campus.encodings import detect_encoding
-from homeroom.campus.export import restored
 from homeroom.campus.files import find_separator, read_bytes
 from homeroom.campus.header import HEAD
 from homeroom.campus.sheet import Sheet
@@ -79,7 +78,7 @@ def _text(path: Path, cut: Cut) -> bytes:
         record, first = "".join(lines[first : reader.line_num]), reader.line_num
         if number not in going:
             kept.append(_renamed(record, cells, cut.renames, separator))
-        elif _filled(list(map(restored, cells))) != _filled(going.pop(number)):
+        elif _filled(cells) != _filled(going.pop(number)):
             raise _unsure(path)
         elif cut.stand_in:
             name, cell = cut.stand_in
@@ -96,13 +95,9 @@ def _filled(cells: list[str] | tuple[str | None, ...]) -> list[str]:
 
 def _renamed(record: str, cells: list[str], renames: Mapping[str, str], separator: str) -> str:
     inside = rf'[^\s"{re.escape(separator)}]'
-    for cell in set(cells) if renames else ():
-        for old, new in renames.items():
-            if old.strip() == restored(cell).strip():
-                mark = "'" * (restored(cell) != cell and restored(f"'{new}") == new)
-                record = (mark + new.strip()).join(
-                    re.split(f"(?<!{inside}){re.escape(cell.strip())}(?!{inside})", record)
-                )
+    for old, new in renames.items():
+        if old.strip() in map(str.strip, cells):
+            record = new.strip().join(re.split(f"(?<!{inside}){re.escape(old.strip())}(?!{inside})", record))
     return record
 
 

@@ -13,7 +13,7 @@ from homeroom.privacy.plan import Plan
 from homeroom.storage import write_file
 
 FILE_NAME = "run.json"
-FORMAT = 1
+FORMAT = 2  # 2 added fields to models, with defaults that score as format 1 did
 
 Protection = Literal["private", "none", "alone"]
 
@@ -42,7 +42,7 @@ class Manifest(Section):
     drowned: tuple[str, ...] = ()  # those that had too few units to be learnt together
 
     def write(self, folder: Path) -> None:
-        write_file(folder / FILE_NAME, self.model_dump_json(indent=1, exclude_unset=False).encode())
+        write_file(folder / FILE_NAME, self.model_copy(update={"format": FORMAT}).model_dump_json(indent=1).encode())
 
 
 def read_manifest(folder: Path) -> Manifest:

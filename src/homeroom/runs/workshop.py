@@ -69,6 +69,10 @@ class Workshop:
 
 def _require_same(folder: Path, wanted: Manifest) -> Manifest:
     found = read_manifest(folder)
+    if found.format == 1:  # it had no shared trees, and goes on without them
+        experts = tuple(name for name in wanted.settings.training.experts if name != "trees")
+        training = wanted.settings.training.model_copy(update={"experts": experts})
+        wanted = wanted.model_copy(update={"settings": wanted.settings.model_copy(update={"training": training})})
     # The cap may have been raised meanwhile, to let the run go on.
     options = [
         (m.protection, m.settings.training, m.settings.privacy.model_dump(exclude={"yearly_cap"}))

@@ -10,7 +10,7 @@ from homeroom.models.encoding import REACH
 from homeroom.models.features import Features, features_of
 from homeroom.models.network import Layers
 from homeroom.models.task_model import TaskModel
-from homeroom.scoring.expert import Views, thinned
+from homeroom.scoring.expert import Views, is_normal, thinned
 
 _STIFFNESS = 200.0  # how many rows the shared heads are worth
 _STEPS = 3
@@ -88,8 +88,6 @@ def optimism(expert: TunedNetwork, table: Table) -> np.ndarray:
     spared = clock.spared(table, features_of(table).keys())
     if not 0 < spared.mean() < 0.5:
         return np.ones(len(table))
-    views = (
-        expert.judge(thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS))["network"] for rows in (spared, ~spared)
-    )
-    new, taught = (np.quantile(view, np.linspace(0.8, 0.99, 20)).mean() for view in views)
+    parts = (thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS) for rows in (spared, ~spared & is_normal(table)))
+    new, taught = (np.quantile(expert.judge(part)["network"], np.linspace(0.8, 0.99, 20)).mean() for part in parts)
     return np.where(spared, 1, np.clip(new / max(taught, 1e-9), 1, 2))

@@ -16,7 +16,7 @@ from homeroom.scoring.context import Context
 from homeroom.scoring.expert import INCIDENT, Expert, Views, is_normal, latest, normal_rows, taken
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.forest import Forest, SharedForest
-from homeroom.scoring.history import before
+from homeroom.scoring.history import before, last_reports
 from homeroom.scoring.mixtures import AdaptedMixtures
 from homeroom.scoring.neighbours import Neighbours
 from homeroom.scoring.network import TunedNetwork
@@ -67,7 +67,7 @@ class RoomModel:
 
     def scores(self, table: Table, history: Table | None) -> tuple[np.ndarray, Views]:
         """For anomalies. `table` must have a row."""
-        echoes = before(history, table, most=1) if self.lasting and history else None
+        echoes = last_reports(before(history, table)) if self.lasting and history else None
         both, first = (echoes.followed_by(table), len(echoes)) if echoes else (table, 0)
         views = self.experts.judge(both, history)
         scores = np.concatenate(in_chunks(lambda rows: self.blend.score(taken(views, rows)), len(both), 8 * _CHUNK))
@@ -101,7 +101,7 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     if task.kind != "anomaly":
         return RoomModel(experts, blend.for_classes(names))
     held = _held_out(table, names, sources, settings)
-    if experts.network and sources.trained != "under noise":
+    if experts.network and sources.trained != "under noise" and not sources.retrain:
         held["network"] *= network.optimism(experts.network, table)
     blended = blend.for_anomalies(taken(held, normal), _trust(table, sources, experts))
     scores = series.lasting(table, blended.score(held)) if experts.context else blended.score(held)

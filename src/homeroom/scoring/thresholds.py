@@ -8,7 +8,7 @@ import polars as pl
 
 from homeroom.campus.settings import AlertSettings
 
-_SUSPECT = 10
+_SUSPECT = 5
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
 def _cut(ascending: np.ndarray, share: float) -> float:
     """The very highest scores may be incidents that nobody labelled, and would put the threshold out of reach.
 
-    So an exponential tail is drawn through lower ones and used where it is lower. It may pass up to ten scores,
-    and never more than twice the share.
+    So an exponential tail is drawn through lower ones and used where it is lower. It may pass a few more scores
+    than the share allows, and never more than twice as many.
     """
     near, far = min(20 * share, 0.5), min(4 * share, 0.25)
     start = _conformal(ascending, near)
     drawn = start + (_conformal(ascending, far) - start) * math.log(near / share) / math.log(near / far)
-    most = min(max(share, _SUSPECT / len(ascending)), 2 * share)
+    most = share + min(share, _SUSPECT / len(ascending))
     return min(max(drawn, _conformal(ascending, most)), _conformal(ascending, share))
 
 

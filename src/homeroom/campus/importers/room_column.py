@@ -20,7 +20,7 @@ _DEVICE_FILES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # nam
 
 
 def import_table(files: Sequence[Path], out: Path, *, room_column: str, task: str) -> Imported:
-    """Write `out`/<room>/`task`.csv, with each row's other cells as they were spelt, but defused."""
+    """Write `out`/<room>/`task`.csv, with each row's other cells as they were spelt."""
     if task != folder_name(task):
         raise HomeroomError(
             f"{task!r} cannot name a task's file. Use letters and digits, such as {folder_name(task)!r}."
@@ -54,7 +54,11 @@ def import_table(files: Sequence[Path], out: Path, *, room_column: str, task: st
                 # Files stay apart, since each may have its own columns, decimal mark and order of dates.
                 target = draft / name / (f"{task}.csv" if len(paths) == 1 else f"{task}/part-{number}.csv")
                 target.parent.mkdir(parents=True, exist_ok=True)
-                defused(own).write_csv(target)
+                # A spreadsheet would run some text of a CSV, and an apostrophe before it would change an id.
+                if defused(own).equals(own):
+                    own.write_csv(target)
+                else:
+                    own.write_parquet(target.with_suffix(".parquet"))
             rows += len(sheet)
         if not rows:
             raise HomeroomError(f"{listing(map(str, paths))} have a header but no rows. Export them again.")
