@@ -27,13 +27,13 @@ def grid(base: dict[str, Any], **values: tuple[float, ...]) -> list[dict[str, An
     return [base | dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*values.values())]
 
 
-WITH_MOMENTUM = grid(ONE, step_size=(0.02, 0.04, 0.08))
-ADMM = WITH_MOMENTUM + [SEVERAL | {"step_size": step, "penalty": 0.02 / step} for step in (2, 4, 8)]
+ONE_STEP = grid(ONE, step_size=(0.02, 0.04, 0.08))
+ADMM = ONE_STEP + [SEVERAL | {"step_size": step, "penalty": 0.02 / step} for step in (2, 4, 8)]
 TRIALS = {
     "p-admm": ADMM,
     "admm": ADMM,
-    "fedavg": grid(ONE, step_size=(0.01, 0.02, 0.04)) + grid(SEVERAL, step_size=(2, 4, 8)),
-    "fedavgm": WITH_MOMENTUM + grid(SEVERAL, step_size=(2, 4, 8)),
+    "fedavg": ONE_STEP + grid(SEVERAL, step_size=(2, 4, 8)),
+    "fedavgm": ONE_STEP + grid(SEVERAL, step_size=(2, 4, 8)),
     "ditto": grid(ONE, step_size=(0.02, 0.04), penalty=(0.0003, 0.003, 0.03)),
     "ditto filtered": grid(SEVERAL | {"filter_updates": True}, step_size=(2, 5), penalty=(0.00003, 0.0003, 0.003)),
     "tmc": grid(SEVERAL, step_size=(1, 3), penalty=(0.00003, 0.0003, 0.003)),

@@ -27,9 +27,9 @@ def test_a_stored_run_scores_as_it_did_and_its_ledger_adds_up(folder, tmp_path):
 
 def test_a_run_that_was_interrupted_under_format_1_goes_on_within_its_budget(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("interrupted-format-1"), tmp_path / "copy")
-    ledger, frames = Ledger(folder / FILE_NAME), campuses.frames(tasks=["pose"])
-    before = ledger.spent_by(started := homeroom.Run(folder / "run.unfinished").manifest.id)
+    frames, started = campuses.frames(tasks=["pose"]), homeroom.Run(folder / "run.unfinished").manifest.id
+    before = Ledger(folder / FILE_NAME).spent_by(started)
     run = homeroom.train(frames, folder / "run", settings=campuses.settings("pose"), resume=True)
     assert (run.manifest.id, run.manifest.format, run.manifest.together) == (started, 2, ("pose",))
-    assert before < ledger.spent_by(started) <= cost_of(4, 1e-5) * (1 + 1e-9)
+    assert before < Ledger(folder / FILE_NAME).spent_by(started) <= cost_of(4, 1e-5) * (1 + 1e-9)
     assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["pose"])).overall["f1"] > 0.85

@@ -9,16 +9,16 @@ FORMS: dict[str, dict[str, dict[str, Any]]] = {
     "best": {
         "p-admm": _ONE | {"step_size": 0.04},
         "admm": _ONE | {"step_size": 0.04},
-        "fedavg": _ONE | {"step_size": 0.02},
+        "fedavg": _ONE | {"step_size": 0.04},
         "fedavgm": _ONE | {"step_size": 0.04},
-        "ditto": _ONE | {"step_size": 0.02, "penalty": 0.03},
-        "tmc": _SEVERAL | {"rounds": 40, "step_size": 1.0, "penalty": 0.00003},
+        "ditto": _ONE | {"step_size": 0.02, "penalty": 0.0003},
+        "tmc": _SEVERAL | {"rounds": 40, "step_size": 3.0, "penalty": 0.00003},
     },
     # The paper's own form, and the only one in which ADMM is more than momentum. It is cut to half the rounds.
     "several": {
-        "p-admm": _SEVERAL | {"step_size": 2.0, "penalty": 0.01},
-        "admm": _SEVERAL | {"step_size": 2.0, "penalty": 0.01},
-        "fedavg": _SEVERAL | {"step_size": 4.0},
-        "fedavgm": _SEVERAL | {"step_size": 2.0},
+        "p-admm": _SEVERAL | {"step_size": 8.0, "penalty": 0.0025},
+        "admm": _SEVERAL | {"step_size": 8.0, "penalty": 0.0025},
+        "fedavg": _SEVERAL | {"step_size": 8.0},
+        "fedavgm": _SEVERAL | {"step_size": 8.0},
     },
 }
