@@ -143,3 +143,13 @@ def test_rows_without_a_model_are_counted(run):
     assert any(note.task == "marks" and note.text.startswith("400 rows have no model") for note in notes)
     with pytest.raises(homeroom.HomeroomError, match="no model for any room"):
         homeroom.score(run, {"attic": NEW["room-3"]})
+
+
+@pytest.mark.parametrize("experts", [None, ["mixtures"]])
+def test_small_rooms_with_many_columns_that_learn_alone_keep_to_the_budget(tmp_path, experts):
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(20, 20))
+    rooms = {room: {"t": pl.DataFrame(rng.normal(size=(60, 20)) @ mixing)} for room in "abc"}
+    run = homeroom.train(rooms, tmp_path / "run", experts=experts, method="alone")
+    new = pl.DataFrame(rng.normal(size=(1000, 20)) @ mixing)
+    assert np.mean([score_rows(run, room, "t", new)["alert"].mean() for room in rooms]) < 0.05

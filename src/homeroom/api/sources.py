@@ -9,14 +9,16 @@ from homeroom.campus.settings import Settings, TrainingSettings
 from homeroom.campus.table import TIME, Table
 from homeroom.federation import local
 from homeroom.federation.recipe import Recipe
+from homeroom.models.features import dimensions
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Run
 from homeroom.scoring import context
 from homeroom.scoring.expert import is_normal, latest, normal_rows
 from homeroom.scoring.room_model import MOST_ROWS, Sources
 
-_ENOUGH_TO_RETRAIN = 750  # rows
+_ENOUGH_TO_RETRAIN = 400  # rows
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
+_ROWS_A_DIMENSION = 1.2  # a shared Gaussian that is worth fewer misleads even a small room
 _FORETOLD = 0.8
 _HIDDEN_BY_NOISE = 0.15
 
@@ -57,7 +59,8 @@ def outweighs(table: Table, shared: TaskModel) -> bool:
     if shared.noisy and shared.task.has_incidents:
         return shared.knows_incidents < _HIDDEN_BY_NOISE and not is_normal(table).all()
     worth = shared.whole.evidence[0] if shared.whole and shared.noisy else np.inf
-    return _can_retrain(table, shared) and len(table) > _BREADTH * worth
+    too_noisy = worth < _ROWS_A_DIMENSION * dimensions(shared.task)
+    return too_noisy or (_can_retrain(table, shared) and len(table) > _BREADTH * worth)
 
 
 def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:
@@ -65,7 +68,12 @@ def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:
     trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
     is_new = trunks and rows.task.name not in (*run.shared.models, *run.manifest.drowned)
     train = partial(local.alone, training, trunk=trunks[0] if is_new else None)
-    return Sources(train(rows), "in the room", retrain=None if is_normal(rows).all() else train)
+    model = train(rows)
+    if not is_normal(rows).all():
+        return Sources(model, "in the room", retrain=train)
+    # On few rows, mixtures fit their own so closely that every new row would raise an alert.
+    remix = partial(local.alone, training.model_copy(update={"experts": ("mixtures",)}))
+    return Sources(model, "in the room", remix=remix if model.mixtures else None)
 
 
 def _can_retrain(table: Table, shared: TaskModel) -> bool:

@@ -12,7 +12,7 @@ from homeroom.campus.table import LABEL, TIME, Table
 WIDTH = 25  # a mark for each hour, and one for the weekend
 _HEIGHT = 1.5
 _SPARED = 1 / 8
-_FEWEST_ROWS, _FEWEST_HOURS, _FEWEST_DAYS = 150, 24, 5
+_FEWEST_ROWS, _FEWEST_HOURS, _FEWEST_DAYS = 16, 24, 5
 
 
 def is_read(task: Task) -> bool:

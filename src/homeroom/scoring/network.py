@@ -90,4 +90,4 @@ def optimism(expert: TunedNetwork, table: Table) -> np.ndarray:
         return np.ones(len(table))
     parts = (thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS) for rows in (spared, ~spared & is_normal(table)))
     new, taught = (np.quantile(expert.judge(part)["network"], np.linspace(0.8, 0.99, 20)).mean() for part in parts)
-    return np.where(spared, 1, np.clip(new / max(taught, 1e-9), 1, 2))
+    return np.where(spared, 1, np.clip(new / max(taught, 1e-9), 1, 20))

@@ -83,6 +83,7 @@ class Sources:
     trained: Literal["in the room", "together", "under noise"]  # the network, last
     pool: Table | None = None  # the other rooms' rows, under the pooled method
     retrain: Callable[[Table], TaskModel] | None = None  # makes `model` anew, where the room taught it its incidents
+    remix: Callable[[Table], TaskModel] | None = None  # makes only its mixtures anew, where the room fitted those
 
 
 def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
@@ -122,13 +123,14 @@ def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: S
     own, anomaly = table.followed_by(sources.pool), task.kind == "anomaly"
     labelled = task.label and np.any(~is_normal(own) if anomaly else ~np.isnan(own.labels))
     timed = anomaly and task.numbers and table.frame[TIME].count() > 0
-    trees, seen = _TREES if held is None else _FOLD_TREES, None if sources.retrain else held
+    trees, seen = _TREES if held is None else _FOLD_TREES, None if sources.retrain or sources.remix else held
+    mixed = sources.remix(table) if sources.remix and held is not None else model
     if anomaly and sources.trained == "under noise" and "own" in wanted and model and not model.knows_incidents:
         wanted.discard("network")  # with no incidents to find, a noisy one adds nothing to the other experts
     tuning = table if model and model.task.label else normal_rows(table)  # only marks may label its rows
     return Experts(
         network=network.fit(model, tuning) if model and model.layers and "network" in wanted else None,
-        mixtures=mixtures.fit(model, table, seen) if model and model.mixtures and "mixtures" in wanted else None,
+        mixtures=mixtures.fit(mixed, table, seen) if mixed and mixed.mixtures and "mixtures" in wanted else None,
         neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
         forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
         context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
