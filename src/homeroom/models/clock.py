@@ -12,7 +12,8 @@ from homeroom.campus.table import LABEL, TIME, Table
 WIDTH = 25  # a mark for each hour, and one for the weekend
 _HEIGHT = 1.5
 _SPARED = 1 / 8
-_FEWEST_ROWS, _FEWEST_HOURS, _FEWEST_DAYS = 16, 24, 5
+_STRETCHES = (8, 1)  # hours
+_FEWEST_ROWS, _FEWEST_STRETCHES, _FEWEST_DAYS = 16, 20, 5
 
 
 def is_read(task: Task) -> bool:
@@ -47,11 +48,14 @@ def marks(hours: np.ndarray) -> np.ndarray:
 def spared(table: Table, keys: np.ndarray) -> np.ndarray:
     """(rows,) Rows to keep from a denoiser that learns without noise, to measure how much odder new rows will look.
 
-    Whole hours are kept where there are enough, since neighbouring readings give each other away.
+    Whole stretches of time are kept where there are enough, since neighbouring readings give each other away.
     """
     declared = table.task.label not in (None, LABEL)  # rather than given by the room's marks
     if table.task.kind != "anomaly" or declared or len(table) < _FEWEST_ROWS:
         return np.zeros(len(table), bool)
-    hours = table.frame.select(pl.col(TIME).dt.epoch("s") // 3600).to_series()
-    timed = hours.n_unique() >= _FEWEST_HOURS and not hours.has_nulls()
-    return (hours.to_numpy() * 0.618034 % 1 if timed else keys) < _SPARED * (table.labels != 1)
+    seconds = table.frame[TIME].dt.epoch("s").to_numpy()
+    for hours in () if table.frame[TIME].has_nulls() else _STRETCHES:
+        if len(np.unique(stretches := seconds // (3600 * hours))) >= _FEWEST_STRETCHES:
+            keys = stretches * 0.618034 % 1
+            break
+    return (keys < _SPARED) & (table.labels != 1)
