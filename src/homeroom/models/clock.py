@@ -4,7 +4,6 @@
 """
 
 import numpy as np
-import polars as pl
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import LABEL, TIME, Table
