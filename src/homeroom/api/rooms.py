@@ -12,10 +12,10 @@ from homeroom.campus.schema import Schema
 from homeroom.campus.table import Note, Table
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
-from homeroom.scoring import room_model
+from homeroom.scoring import fitting
 from homeroom.scoring.faults import faults
+from homeroom.scoring.fitting import Unfit
 from homeroom.scoring.history import remembered
-from homeroom.scoring.room_model import Unfit
 
 
 def refresh(
@@ -65,7 +65,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
         own += _remarks(room, table, shared.get(task))
         settings = settings_of(run.manifest.settings, table)
         try:
-            model = room_model.fit(table, sources_of(run, settings.training, campus, room, table), settings)
+            model = fitting.fit(table, sources_of(run, settings.training, campus, room, table), settings)
         except Unfit as why:
             model = None
             own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
@@ -82,7 +82,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
 
 
 def _remarks(room: str, table: Table, shared: TaskModel | None) -> Iterator[Note]:
-    task, most = table.task.name, room_model.MOST_ROWS
+    task, most = table.task.name, fitting.MOST_ROWS
     if len(table) > most:
         yield Note(room, task, f"the room's own experts learn from the latest {most:,} of its {len(table):,} rows")
     if shared is None:

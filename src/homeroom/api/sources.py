@@ -14,7 +14,7 @@ from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Run
 from homeroom.scoring import context
 from homeroom.scoring.expert import is_normal, latest, normal_rows
-from homeroom.scoring.room_model import MOST_ROWS, Sources
+from homeroom.scoring.fitting import MOST_ROWS, Sources
 
 _ENOUGH_TO_RETRAIN = 400  # rows
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see

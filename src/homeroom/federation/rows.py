@@ -7,7 +7,7 @@ import numpy as np
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
-from homeroom.models import clock
+from homeroom.models import clock, sparing
 from homeroom.models.features import Features, features_of
 from homeroom.privacy.units import Shares
 
@@ -69,7 +69,7 @@ def _part(table: Table, room: int, shares: np.ndarray | None) -> Rows:
     features = features_of(table.fresh)
     keys, spared = features.keys(), np.zeros(len(table), bool)
     if shares is None:
-        shares, spared = np.ones(len(table)), clock.spared(table, keys)
+        shares, spared = np.ones(len(table)), sparing.spared(table, keys)
         if not clock.has_routine(table):
             features = replace(features, hours=np.full(len(table), np.nan))
     return Rows(features, shares, np.full(len(table), room), table.frame[GROUP].fill_null(-1).to_numpy(), keys, spared)

@@ -16,9 +16,9 @@ def start(regimes: int, columns: int, rng: np.random.Generator) -> np.ndarray:
 def nearest(centres: np.ndarray, z: np.ndarray) -> np.ndarray:
     """(rows,) the regime of each standardised row, judged on the values that it has."""
     missing = np.isnan(z)
-    if not missing.any():
-        return np.argmax(z @ centres.T - (centres**2).sum(axis=1) / 2, axis=1)
-    return np.argmax(np.where(missing, 0, z) @ centres.T - ~missing @ (centres**2).T / 2, axis=1)
+    nearness = np.where(missing, 0, z) @ centres.T - (centres**2).sum(axis=1) / 2
+    # A whole row gains exactly 0 here, so another row's gaps cannot tip its ties.
+    return np.argmax(nearness + missing @ (centres**2).T / 2 if missing.any() else nearness, axis=1)
 
 
 def contribute(centres: np.ndarray, z: np.ndarray, weigh: Weigh) -> Sums:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from homeroom.campus.table import Table
-from homeroom.models import clock, network
+from homeroom.models import clock, network, sparing
 from homeroom.models.encoding import REACH
 from homeroom.models.features import Features, features_of
 from homeroom.models.network import Layers
@@ -38,9 +38,8 @@ def _outputs(model: TaskModel, features: Features) -> tuple[np.ndarray, np.ndarr
     """The label head's outputs, and the size of the noise that the denoising head finds in each reading."""
     assert model.layers is not None
     z, knots = model.encoding.standardise(features.numbers), model.encoding.knots
-    label, _, blur = network.split(
-        model.shape, network.forward(model.layers, model.inputs(z, model.marks(features)))[0]
-    )
+    outputs, _ = network.forward(model.layers, model.inputs(z, model.marks(features)))
+    label, _, blur = network.split(model.shape, outputs)
     if not model.shape.denoises:
         return label, blur
     # The inputs saturate far beyond the outer knots, so the distance past that is added back.
@@ -85,7 +84,7 @@ def _without_unseen_hours(layers: Layers, table: Table) -> Layers:
 
 def optimism(expert: TunedNetwork, table: Table) -> np.ndarray:
     """(rows,) how much odder each training row would look, had the denoiser never been taught it."""
-    spared = clock.spared(table, features_of(table).keys())
+    spared = sparing.spared(table, features_of(table).keys())
     if not 0 < spared.mean() < 0.5:
         return np.ones(len(table))
     parts = (thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS) for rows in (spared, ~spared & is_normal(table)))

@@ -1,0 +1,118 @@
+"""Fitting a room's experts, and cross-fitting them for the blend and the threshold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from homeroom.campus.settings import Settings
+from homeroom.campus.table import TIME, Table
+from homeroom.models.task_model import TaskModel
+from homeroom.scoring import blend, context, forest, mixtures, neighbours, network, series, thresholds
+from homeroom.scoring.expert import INCIDENT, Views, is_normal, latest, normal_rows, taken
+from homeroom.scoring.folds import folds_of
+from homeroom.scoring.room_model import Experts, RoomModel
+
+FEWEST_ROWS = 8  # normal ones, for a threshold
+MOST_ROWS = 20_000  # more would slow the room's experts and not improve them
+_TREES, _FOLD_TREES = 80, 20
+
+
+class Unfit(Exception):
+    """The room's rows allow no model. The message says why."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a room's experts start from, besides its own rows."""
+
+    model: TaskModel | None
+    trained: Literal["in the room", "together", "under noise"]  # the network, last
+    pool: Table | None = None  # the other rooms' rows, under the pooled method
+    retrain: Callable[[Table], TaskModel] | None = None  # makes `model` anew, where the room taught it its incidents
+    remix: Callable[[Table], TaskModel] | None = None  # makes only its mixtures anew, where the room fitted those
+
+
+def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
+    task, table = table.task, latest(table, MOST_ROWS)
+    normal = is_normal(table)
+    if task.kind == "anomaly" and normal.sum() < FEWEST_ROWS:
+        raise Unfit(f"a threshold needs {FEWEST_ROWS} normal rows, and it has {normal.sum()}")
+    if task.kind != "anomaly" and np.isnan(table.labels).all() and not _taught(sources.model):
+        raise Unfit("none has a label, and no shared model knows any")
+    experts = _fit_experts(table, None, sources, settings)
+    names = list(experts.judge(table.take(np.arange(1))))
+    if all(name.endswith(INCIDENT) for name in names):
+        raise Unfit("none of the chosen experts can learn from its rows")
+    if task.kind == "regression" and len(names) > 1 and len(table) >= FEWEST_ROWS:
+        return RoomModel(experts, blend.for_values(_held_out(table, names, sources, settings), table.labels))
+    if task.kind != "anomaly":
+        return RoomModel(experts, blend.for_classes(names))
+    held = _held_out(table, names, sources, settings)
+    if experts.network and sources.trained != "under noise" and not sources.retrain:
+        held["network"] *= network.optimism(experts.network, table)
+    blended = blend.for_anomalies(taken(held, normal), _trust(table, sources, experts))
+    scores = series.lasting(table, blended.score(held)) if experts.context else blended.score(held)
+    kept, usual = thresholds.keep(scores[normal], table.frame[TIME].filter(normal)), experts.neighbours
+    return RoomModel(experts, blended, kept, None if usual else neighbours.fit(table), experts.context is not None)
+
+
+def _taught(model: TaskModel | None) -> bool:
+    if model is None or not (model.layers or model.trees):
+        return False
+    if model.task.kind == "anomaly":
+        return model.knows_incidents > 0
+    return bool(model.bins.classes.sum() > 3 * model.bins.class_noise if model.task.classes else model.bins.located[-1])
+
+
+def _fit_experts(table: Table, held: Table | None, sources: Sources, settings: Settings) -> Experts:
+    task, model, wanted = table.task, sources.model, set(settings.training.experts)
+    own, anomaly = table.followed_by(sources.pool), task.kind == "anomaly"
+    labelled = task.label and np.any(~is_normal(own) if anomaly else ~np.isnan(own.labels))
+    timed = anomaly and task.numbers and table.frame[TIME].count() > 0
+    trees, seen = _TREES if held is None else _FOLD_TREES, None if sources.retrain or sources.remix else held
+    mixed = sources.remix(table) if sources.remix and held is not None else model
+    if anomaly and sources.trained == "under noise" and "own" in wanted and model and not model.knows_incidents:
+        wanted.discard("network")  # with no incidents to find, a noisy one adds nothing to the other experts
+    tuning = table if model and model.task.label else normal_rows(table)  # only marks may label its rows
+    return Experts(
+        network=network.fit(model, tuning) if model and model.layers and "network" in wanted else None,
+        mixtures=mixtures.fit(mixed, table, seen) if mixed and mixed.mixtures and "mixtures" in wanted else None,
+        neighbours=neighbours.fit(own) if anomaly and "own" in wanted else None,
+        forest=forest.fit(own, trees, settings.training.seed) if labelled and "own" in wanted else None,
+        context=context.fit(table, settings.holidays) if timed and "context" in wanted else None,
+        trees=forest.shared(model, out_of_bag=held is not None) if model and model.trees and _taught(model) else None,
+    )
+
+
+def _held_out(table: Table, names: list[str], sources: Sources, settings: Settings) -> Views:
+    """Each row's views from experts fitted without it. Where a fold's experts lack a view, it is the others' median."""
+    folds, views = folds_of(table), dict[str, np.ndarray]()
+    for fold in np.unique(folds):
+        rest, held = table.take(np.flatnonzero(folds != fold)), table.take(np.flatnonzero(folds == fold))
+        # A model that has seen a row's label is far too sure of it, which would put the threshold too low.
+        own = replace(sources, model=sources.retrain(rest)) if sources.retrain else sources
+        for name, view in _fit_experts(rest, held, own, settings).judge(held, history=rest).items():
+            views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[folds == fold] = view
+    return {
+        name: np.where(np.isnan(view), np.nanmedian(view, axis=0), view)
+        for name, view in views.items()
+        if name in names
+    }
+
+
+def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]:
+    incidents = int(np.sum(~is_normal(table.followed_by(sources.pool))))
+    trust = {f"forest{INCIDENT}": incidents / (incidents + 1)}
+    if model := sources.model:
+        # Noise blunts the denoiser, and on few rows it learns them by heart, which makes new rows look odd.
+        enough = len(table) / 750 if sources.trained == "in the room" else model.bins.count / 2500
+        trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
+        trust[f"network{INCIDENT}"] = trust[f"trees{INCIDENT}"] = model.knows_incidents
+        trust[f"mixtures{INCIDENT}"] = max(model.knows_incidents, incidents / (incidents + 3))
+    if experts.context:
+        # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
+        for name in ("network", "mixtures", "mixtures-reading", "neighbours"):
+            trust[name] = trust.get(name, 1.0) * (1 - 0.6 * experts.context.foresight**2)
+    return trust
