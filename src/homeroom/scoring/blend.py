@@ -86,9 +86,9 @@ def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
     return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
 
 
-def for_classes(names: list[str]) -> Blend:
+def for_classes(names: list[str], trust: Mapping[str, float]) -> Blend:
     """Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
-    weights = np.array([_FOR_CLASSES[name] for name in names])
+    weights = np.array([_FOR_CLASSES[name] * trust.get(name, 1.0) for name in names])
     return Blend({}, {name: Line(weight) for name, weight in zip(names, weights / weights.sum(), strict=True)})
 
 

@@ -17,6 +17,7 @@ from homeroom.scoring.room_model import Experts, RoomModel
 FEWEST_ROWS = 8  # normal ones, for a threshold
 MOST_ROWS = 20_000  # more would slow the room's experts and not improve them
 _TREES, _FOLD_TREES = 80, 20
+_CLEAR = 200  # units, for each deviation of the noise on a class's count, that earn a network its whole weight
 
 
 class Unfit(Exception):
@@ -48,7 +49,9 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     if task.kind == "regression" and len(names) > 1 and len(table) >= FEWEST_ROWS:
         return RoomModel(experts, blend.for_values(_held_out(table, names, sources, settings), table.labels))
     if task.kind != "anomaly":
-        return RoomModel(experts, blend.for_classes(names))
+        noisy = sources.model.bins if sources.model and sources.trained == "under noise" else None
+        trust = {"network": min(1, noisy.count / noisy.class_noise / _CLEAR)} if noisy else {}
+        return RoomModel(experts, blend.for_classes(names, trust))
     held = _held_out(table, names, sources, settings)
     if experts.network and sources.trained != "under noise" and not sources.retrain:
         held["network"] *= network.optimism(experts.network, table)
