@@ -16,7 +16,7 @@ from homeroom.scoring import context
 from homeroom.scoring.expert import is_normal, latest, normal_rows
 from homeroom.scoring.fitting import MOST_ROWS, Sources
 
-_ENOUGH_TO_RETRAIN = 400  # rows
+_ENOUGH_TO_RETRAIN, _ENOUGH_WITH_TIMES = 400, 150  # rows; a device's readings gain more from the denoiser
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
 _ROWS_A_DIMENSION = 1.2  # a shared Gaussian that is worth fewer misleads even a small room
 _FORETOLD = 0.8
@@ -78,4 +78,5 @@ def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:
 
 def _can_retrain(table: Table, shared: TaskModel) -> bool:
     """Whether the room has the rows to train the noise out of a shared denoiser, and no labels to learn by heart."""
-    return table.task.kind == "anomaly" and not shared.task.label and len(table) >= _ENOUGH_TO_RETRAIN
+    enough = _ENOUGH_WITH_TIMES if table.task.time else _ENOUGH_TO_RETRAIN
+    return table.task.kind == "anomaly" and not shared.task.label and len(table) >= enough
