@@ -14,7 +14,7 @@ from homeroom.models.task_model import TaskModel
 from homeroom.scoring.expert import Views, is_normal, normal_rows, thinned
 
 _PRESENCE = 1.6  # rows shape a mixture through every pass of EM, so they count for more than their share of one
-_STEPS = 2
+_FEW = 1000  # rows; on fewer, a second step from a noisy start cost recall
 _MOST_ROWS = 2048
 
 
@@ -45,7 +45,8 @@ def fit(model: TaskModel, table: Table, held: Table | None = None) -> AdaptedMix
             mixtures.without(mixture, _sums(mixture, points), model.bins.count / _PRESENCE) for mixture in shared
         )
     points = _points(model, table)
-    normal = tuple(_adapt(mixture, points) for mixture in shared)
+    steps = 1 if model.noisy and len(points) < _FEW else 2
+    normal = tuple(_adapt(mixture, points, steps) for mixture in shared)
     return AdaptedMixtures(
         replace(model, mixtures=normal, incidents=_incidents(model, table, points), layers=None, trees=None)
     )
@@ -69,10 +70,10 @@ def _sums(mixture: Mixture, points: np.ndarray) -> Sums:
     return mixtures.contribute(mixture, points, lambda norms: 1 / np.maximum(norms / 3, 1))
 
 
-def _adapt(shared: Mixture, points: np.ndarray) -> Mixture:
+def _adapt(shared: Mixture, points: np.ndarray, steps: int = 2) -> Mixture:
     """EM on the room's rows, in which the shared covariances count for as many rows as they are worth."""
     columns, mixture = points.shape[1], shared
     prior = shared.evidence.clip(columns / 2, 5 * columns + 10)
-    for _ in range(_STEPS):
+    for _ in range(steps):
         mixture = mixtures.update(mixture, _sums(mixture, points), 0.0, prior, mean_prior=8.0)
     return mixture
