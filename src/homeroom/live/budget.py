@@ -12,8 +12,8 @@ def opening_score(normal: NormalScores, alerts: AlertSettings) -> float:
     """No threshold lies above the highest normal score, which is passed about once in as many days as it took.
 
     A rarer budget follows an exponential tail on from there. Its scale is a median, which unlabelled incidents among
-    the highest hours hardly move. It aims at half the budget, since the denoiser has seen the rows that gave the normal
-    scores, and new rows pass them up to twice as often.
+    the highest hours hardly move. It aims at half the budget, since rooms drift, and new rows pass the normal scores up
+    to twice as often.
     """
     if alerts.episodes_per_day:
         alerts = alerts.model_copy(update={"episodes_per_day": alerts.episodes_per_day / 2})
