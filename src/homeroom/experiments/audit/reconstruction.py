@@ -48,7 +48,8 @@ def reconstruct(
     name, model = room.task.name, public.models[room.task.name]
     public = replace(public, models={name: model}, tasks=replace(public.tasks, ratios=np.ones(1)), sample=2**62)
     targets = odd_rows(room, TARGETS, rng)
-    rows = gather({0: targets.followed_by(thinned(room, _ROWS - TARGETS))})
+    table = targets.followed_by(thinned(room, _ROWS - TARGETS))
+    rows = gather({0: table}, {0: np.ones(len(table))})  # as for a private release, which spares no row
     clips: dict[str, Clip] = {}
 
     def update(view: str, clip: Clipper) -> Sums:
