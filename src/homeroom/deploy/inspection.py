@@ -68,8 +68,9 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
 
 def _layers(start: TaskModel, clocked: bool) -> tuple[np.ndarray, ...]:
     """Of the right shapes. A network of format 1 reads no clock."""
-    shape = replace(start, clocked=clocked).shape
-    return network.start(shape, np.random.default_rng(0)) if start.layers else ()
+    if start.layers is None or clocked == start.clocked:
+        return start.layers or ()
+    return network.start(replace(start, clocked=clocked).shape, np.random.default_rng(0))
 
 
 def _edges(edges: np.ndarray) -> bool:

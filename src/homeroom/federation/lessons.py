@@ -9,9 +9,8 @@ import numpy as np
 from homeroom.cores import side_by_side
 from homeroom.federation.engine import Lesson, stored
 from homeroom.federation.public import Public
-from homeroom.federation.releases import TRUNK, key, weighed_batch
+from homeroom.federation.releases import TRUNK, key, sampled, weighed_batch
 from homeroom.federation.rows import Rows
-from homeroom.federation.transport import sampled
 from homeroom.models import encoding, network
 from homeroom.models.network import Batch, Layers, Shape
 from homeroom.privacy.gate import Clipper

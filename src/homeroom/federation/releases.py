@@ -38,6 +38,13 @@ def within(sums: Mapping[str, np.ndarray], prefix: str) -> Sums:
     return {name.removeprefix(f"{prefix}/"): value for name, value in sums.items() if name.startswith(f"{prefix}/")}
 
 
+def sampled(public: Public, task: str, rows: Rows) -> Rows:
+    """This draw's rows, in their order, with every known incident."""
+    if (rate := public.rate(task)) >= 1:
+        return rows
+    return rows.take(np.flatnonzero((rows.dice(public.draw) < rate) | public.models[task].is_incident(rows.features)))
+
+
 def _under(prefix: str, sums: Sums, scale: float = 1.0) -> Sums:
     return {f"{prefix}/{name}": scale * value for name, value in sums.items()}
 
@@ -119,12 +126,12 @@ def _update_mixtures(model: TaskModel, total: Sums, noise: float) -> TaskModel:
 
 def _contribute_trees(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
     """Not clipped, so no private plan may hold it. Every level sees the same sample."""
-    model, rate = public.models[task], min(1.0, _TREE_SAMPLES * public.rate(task))
+    model, wider = public.models[task], replace(public, sample=_TREE_SAMPLES * public.sample, draw=0)
     if model.trees is None:
         return {}
-    features = rows.features.take(np.flatnonzero((rows.dice(0) < rate) | model.is_incident(rows.features)))
+    features = sampled(wider, task, rows).features
     x, labels = np.nan_to_num(model.points(features)), model.labels(features)
-    labels = labels._replace(weights=labels.weights * np.where(model.is_incident(features), rate, 1))
+    labels = labels._replace(weights=labels.weights * np.where(model.is_incident(features), wider.rate(task), 1))
     chosen = trees.bags(features.keys(), len(model.trees.roots)) & (labels.weights > 0)[:, None]
     visits = trees.still_open(model.trees, x, trees.at_roots(model.trees, chosen))
     return trees.contribute(model.trees, x, labels, visits, seed=0)

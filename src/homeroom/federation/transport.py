@@ -8,7 +8,7 @@ import numpy as np
 
 from homeroom.cores import side_by_side
 from homeroom.federation.public import Public
-from homeroom.federation.releases import COMPUTATIONS, key
+from homeroom.federation.releases import COMPUTATIONS, key, sampled
 from homeroom.federation.rows import Rows
 from homeroom.models.sums import Sums
 from homeroom.privacy.gate import Clipper, Gate
@@ -34,13 +34,6 @@ def contribution(release: str, public: Public, rows: Mapping[str, Rows], clip: C
         return {key(task, name): value for name, value in sums.items()}
 
     return _added(side_by_side(of_task, list(public.models)))
-
-
-def sampled(public: Public, task: str, rows: Rows) -> Rows:
-    """This draw's rows, in their order, with every known incident."""
-    if (rate := public.rate(task)) >= 1:
-        return rows
-    return rows.take(np.flatnonzero((rows.dice(public.draw) < rate) | public.models[task].is_incident(rows.features)))
 
 
 def _added(parts: Iterable[Sums]) -> Sums:

@@ -26,10 +26,9 @@ def compare(campus: Campus, test: Path, effort: Effort, *, simulated: bool) -> F
     trained: dict[str, Progress] = {}
     for method in ("fedavg", "ditto", "tmc", *(("fedavgm", "admm") if simulated else ())):
         trial = _trial(campus, "best", method, effort)
-        trained[method] = trained["fedavg"] if _shares_fedavg(method) else trial.trained()
+        trained[method] = trial.trained()
         yield "cells", trial.judged(trained[method], test, budgets[:1]).with_columns(method=pl.lit(method))
 
-    # This comes after the others, so that no room's time includes compiling.
     ours = _trial(campus, "best", "p-admm", effort)
     stopwatch = Stopwatch(ours)
     looks, states = {0, *(round(share * ours.recipe.rounds) for share in _LOOKS)}, {}
@@ -64,12 +63,6 @@ def _trial(campus: Campus, form: str, method: str, effort: Effort) -> Trial:
     settings = FORMS[form][method]
     rounds = max(round(settings["rounds"] * effort.rounds), 2)
     return Trial(under(campus, **settings | {"method": method, "experts": ["network"], "rounds": rounds}))
-
-
-def _shares_fedavg(method: str) -> bool:
-    """Ditto's common model is FedAvg's. Its penalty acts only afterwards, in the rooms."""
-    forms = FORMS["best"]
-    return method == "ditto" and forms[method] | {"penalty": None} == forms["fedavg"] | {"penalty": None}
 
 
 def _weights(progress: Progress, rooms: list[str]) -> pl.DataFrame:
