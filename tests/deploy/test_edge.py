@@ -15,7 +15,7 @@ from homeroom.deploy.kit import COORDINATOR
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, seeded
-from homeroom.models import mixtures
+from homeroom.models import boosting, leads, mixtures
 from homeroom.privacy import masks
 from homeroom.runs import archive
 
@@ -92,6 +92,8 @@ def test_a_state_that_could_break_the_bound_is_refused(kits, campus, request_):
     grown = mixtures.grown(whole := mixtures.standard(air.regimes[0].shape[1]), air.regimes[0])
     models = [
         replace(air, mixtures=(grown, grown)),
+        replace(air, boosted=boosting.start(2)),
+        replace(air, lead=leads.Lead(np.zeros(1 + whole.means.size), 0.0)),
         replace(air, regimes=(air.regimes[0] * np.nan,)),
         replace(air, whole=replace(whole, covariances=whole.covariances * 1e-300)),
         replace(air, layers=air.layers._replace(trunk=air.layers.trunk * np.float32(1e30))),
@@ -106,13 +108,9 @@ def test_a_state_that_could_break_the_bound_is_refused(kits, campus, request_):
     for state in states:
         assert ask(edge, fresh(request_, public=state)) == ("state", None)
     assert not edge.ledger.entries
-    assert (
-        ask(
-            edge,
-            fresh(request_, public=replace(public, models=public.models | {"air": replace(air, mixtures=(grown,))})),
-        )[0]
-        is None
-    )
+    for mixture in (grown, whole):
+        sound = replace(air, mixtures=(mixture,), lead=leads.Lead(np.zeros(1 + whole.means.size), 1.0))
+        assert ask(edge, fresh(request_, public=replace(public, models=public.models | {"air": sound})))[0] is None
 
 
 @pytest.mark.parametrize(("rooms", "share"), [(ROOMS, 1 / 2), (ROOMS[1:], 1)])

@@ -51,3 +51,10 @@ def test_missing_values_give_the_distance_of_the_values_present(z):
     for row, offset in zip(rows, mixtures.whitened(mixture, rows)[0], strict=True):
         have = ~np.isnan(row)
         assert offset @ offset == pytest.approx(row[have] @ np.linalg.solve(covariance[have][:, have], row[have]))
+
+
+def test_a_components_size_is_found_under_noise_that_hides_its_shape():
+    rng, start = np.random.default_rng(0), mixtures.standard(30)
+    sums = mixtures.contribute(start, rng.normal(0, 0.6, (600, 30)), np.ones_like)
+    noisy = {name: part + rng.normal(0, 4, part.shape) for name, part in sums.items()}
+    assert np.trace(mixtures.update(start, noisy, 4.0).covariances[0]) / 30 == pytest.approx(0.36, abs=0.12)

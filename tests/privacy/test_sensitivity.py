@@ -49,14 +49,15 @@ def trained():
     return replace(public, sample=100), rows
 
 
+def distance(release, public, rows, others):
+    before, after = (contribution(release, public, own, lambda shares: Clip(shares, 1.0)) for own in (rows, others))
+    assert {name: part.shape for name, part in before.items()} == {name: part.shape for name, part in after.items()}
+    return np.sqrt(sum(np.sum((after[name] - before[name]) ** 2) for name in before))
+
+
 def distances(trained, frames):
-    (public, rows), (_, others) = trained, rows_of(frames)
-    found = {}
-    for release in COMPUTATIONS:
-        before, after = (contribution(release, public, own, lambda shares: Clip(shares, 1.0)) for own in (rows, others))
-        assert {name: part.shape for name, part in before.items()} == {name: part.shape for name, part in after.items()}
-        found[release] = np.sqrt(sum(np.sum((after[name] - before[name]) ** 2) for name in before))
-    return found
+    _, others = rows_of(frames)
+    return {release: distance(release, *trained, others) for release in COMPUTATIONS}
 
 
 def with_rows(frames, room, task, values, repeats, **roles):
@@ -92,6 +93,20 @@ def test_the_bound_is_reached_so_that_the_tests_above_can_fail(trained):
     found = distances((replace(public, sample=10_000), rows), frames)
     assert found["bins"] == pytest.approx(1, abs=1e-3)
     assert found["mixtures"] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(("class_noise", "sums"), [(1e-3, "link/incidents/counts"), (1e3, "link/lead")])
+@settings(max_examples=5)
+@given(st.lists(wild, min_size=3, max_size=3), st.sampled_from([1, 40]))
+def test_a_persons_incidents_stay_within_the_bound_whether_few_or_many(trained, class_noise, sums, values, repeats):
+    public, rows = trained
+    link = public.models["link"]
+    public = replace(public, models={"link": replace(link, bins=replace(link.bins, class_noise=class_noise))})
+    assert sums in contribution("mixtures", public, rows, lambda shares: Clip(shares, 1.0))
+    _, others = rows_of(
+        with_rows(FRAMES, "room-0", "link", values, repeats, pupil=pl.lit("new"), label=pl.lit(1, pl.Int64))
+    )
+    assert 0.2 < distance("mixtures", public, rows, others) <= 1.001
 
 
 def test_a_person_counts_in_their_home_room_only():

@@ -39,6 +39,18 @@ def test_neighbours_are_scikit_learns_and_leave_out_known_incidents():
     np.testing.assert_array_equal(stored.nearest(points, 3), expected)
 
 
+def test_two_unlabelled_incidents_do_not_vouch_for_a_third():
+    rng = np.random.default_rng(0)
+
+    def rows(count, odd):
+        return table(
+            "link", campuses.link(rng, count, odd).with_columns(pl.col("a") * (1 + 2 * pl.col("label")), label=0)
+        )
+
+    distances = neighbours.fit(rows(300, 2)).judge(rows(1010, 10))["neighbours"]
+    assert distances[:10].min() > np.quantile(distances[10:], 0.95)
+
+
 def test_folds_keep_a_person_or_a_stretch_of_time_together():
     rng = np.random.default_rng(0)
     people = campuses.pose(rng, 200).with_columns(pupil=rng.integers(20, size=200))
@@ -62,11 +74,13 @@ def test_a_threshold_gives_the_rate_that_it_states(rows, least, most):
     assert np.mean([one.low <= rate <= one.high for one, rate in zip(found, true, strict=True)]) > 0.8
 
 
-def test_a_few_unlabelled_incidents_do_not_put_the_threshold_out_of_reach():
-    scores = np.r_[np.random.default_rng(0).exponential(size=395), np.full(5, 50.0)]
-    assert kept(scores).cut(AlertSettings()) < 7
+@pytest.mark.parametrize(("normal", "odd", "most"), [(395, 5, 7), (39, 1, 10)])
+def test_a_few_unlabelled_incidents_do_not_put_the_threshold_out_of_reach(normal, odd, most):
+    scores = np.r_[np.random.default_rng(0).exponential(size=normal), np.full(odd, 50.0)]
+    assert kept(scores).cut(AlertSettings()) < most
 
 
 @given(st.lists(st.floats(-100, 100), min_size=8, max_size=300), st.floats(1e-4, 0.5))
-def test_no_more_than_twice_the_budget_of_held_out_rows_would_alert(scores, budget):
-    assert np.mean(np.array(scores) > kept(np.array(scores)).cut(AlertSettings(budget=budget))) <= 2 * budget
+def test_no_more_held_out_rows_would_alert_than_two_or_twice_the_budget(scores, budget):
+    passed = np.sum(np.array(scores) > kept(np.array(scores)).cut(AlertSettings(budget=budget)))
+    assert passed <= max(2, 2 * budget * len(scores))

@@ -12,8 +12,8 @@ TASKS = ("pose", "marks", "link")
 
 def test_no_private_plan_holds_trees(run):
     tasks = run.manifest.campus.tasks.values()
-    assert "trees" in Recipe(TrainingSettings(), None).plan(tasks, 4).releases
-    assert "trees" not in Recipe(TrainingSettings(), PrivacySettings()).plan(tasks, 4).releases
+    assert {"trees", "boosting"} <= Recipe(TrainingSettings(), None).plan(tasks, 4).releases.keys()
+    assert {"trees", "boosting"}.isdisjoint(Recipe(TrainingSettings(), PrivacySettings()).plan(tasks, 4).releases)
 
 
 def test_a_room_without_labels_learns_from_the_others_trees(tmp_path):

@@ -18,7 +18,8 @@ from homeroom.scoring.fitting import MOST_ROWS, Sources
 
 _ENOUGH_TO_RETRAIN, _ENOUGH_WITH_TIMES = 400, 150  # rows; a device's readings gain more from the denoiser
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
-_ROWS_A_DIMENSION = 1.2  # a shared Gaussian that is worth fewer misleads even a small room
+_ROWS_A_DIMENSION = 1.2  # a shared Gaussian that is worth fewer is only a start, for a small room
+_CLEAR_BINS = 30  # units, for each deviation of the noise on a count; with fewer, the shared scales mislead
 _FORETOLD = 0.8
 _HIDDEN_BY_NOISE = 0.15
 
@@ -58,9 +59,13 @@ def outweighs(table: Table, shared: TaskModel) -> bool:
     """Whether the room's own rows tell it more than the noisy shared models can."""
     if shared.noisy and shared.task.has_incidents:
         return shared.knows_incidents < _HIDDEN_BY_NOISE and not is_normal(table).all()
-    worth = shared.whole.evidence[0] if shared.whole and shared.noisy else np.inf
-    too_noisy = worth < _ROWS_A_DIMENSION * dimensions(shared.task)
-    return too_noisy or (_can_retrain(table, shared) and len(table) > _BREADTH * worth)
+    if not (shared.whole and shared.noisy):
+        return False
+    worth, bins = shared.whole.evidence[0], shared.bins
+    faint = worth < _ROWS_A_DIMENSION * dimensions(shared.task)
+    if _can_retrain(table, shared):
+        return faint or len(table) > _BREADTH * worth
+    return bins.count < _CLEAR_BINS * bins.class_noise or (faint and np.sum(~bins.located) > len(bins.located) / 10)
 
 
 def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:

@@ -12,6 +12,7 @@ import numpy as np
 from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
 from homeroom.models import mixtures, network
+from homeroom.models.leads import Lead
 from homeroom.models.mixtures import Mixture
 from homeroom.models.task_model import TaskModel
 
@@ -60,10 +61,19 @@ def _model(model: TaskModel, start: TaskModel) -> bool:
         and _like(model.regimes, start.regimes, _STANDARDISED)
         and _like(model.layers or (), _layers(start, model.clocked), _WEIGHT)
         and len(model.mixtures) in (0, len(sizes))
-        and all(_mixture(mixture, size, columns) for mixture, size in zip(model.mixtures, sizes, strict=False))
+        and all(
+            _mixture(mixture, size, columns) or _mixture(mixture, 1, columns)
+            for mixture, size in zip(model.mixtures, sizes, strict=False)
+        )
+        and (model.lead is None or _lead(model.lead, columns))
         and all(_mixture(mixture, 1, columns) for mixture in (model.whole, model.incidents) if mixture)
         and model.trees is None  # their sums are not clipped
+        and model.boosted is None
     )
+
+
+def _lead(lead: Lead, columns: int) -> bool:
+    return _like((lead.sums,), (np.zeros(1 + columns),), _COUNT) and 0 < lead.noise <= _COUNT
 
 
 def _layers(start: TaskModel, clocked: bool) -> tuple[np.ndarray, ...]:

@@ -15,7 +15,7 @@ from homeroom.federation.recipe import Recipe
 from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.solver import Iterate
 from homeroom.federation.transport import Transport
-from homeroom.models import bins, network, regimes, task_model, trees
+from homeroom.models import bins, boosting, network, regimes, task_model, trees
 from homeroom.models.features import dimensions
 from homeroom.models.task_model import TaskModel
 from homeroom.privacy.gate import BudgetSpent
@@ -53,6 +53,8 @@ def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = N
             model = replace(model, layers=layers._replace(trunk=trunk))
         if recipe.grows_trees(task):
             model = replace(model, trees=trees.start(_TREES, model.shape.labels))
+        if recipe.boosts(task):
+            model = replace(model, boosted=boosting.start(model.shape.labels))
         models.append(model)
     return models
 

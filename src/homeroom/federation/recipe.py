@@ -13,14 +13,14 @@ from homeroom.federation import graphs
 from homeroom.federation.admm import GraphAdmm, MeanAdmm, StarAdmm
 from homeroom.federation.baselines import Coupled, FedAvg, MeanFedAvg
 from homeroom.federation.solver import CommonStep, LocalSteps, Solver
-from homeroom.models import bins, network, trees
+from homeroom.models import bins, boosting, network, trees
 from homeroom.models.task_model import TaskModel, has_mixtures
 from homeroom.privacy.plan import Plan, make_plan
 
 # The shares of the budget that each kind of task would choose. A campus gets their mean over its tasks.
 _SHARES = {
-    "unlabelled": {"bins": 0.18, "whole": 0.38, "regimes": 0.07, "mixtures": 0.29, "gradient": 0.05},
-    "incidents": {"bins": 0.15, "whole": 0.12, "regimes": 0.04, "mixtures": 0.12, "gradient": 0.54},
+    "unlabelled": {"bins": 0.2, "whole": 0.13, "regimes": 0.09, "mixtures": 0.5, "gradient": 0.05},
+    "incidents": {"bins": 0.15, "whole": 0.08, "regimes": 0.05, "mixtures": 0.35, "gradient": 0.34},
     "labelled": {"bins": 0.16, "whole": 0.0, "regimes": 0.01, "mixtures": 0.0, "gradient": 0.8},
 }
 _LOSS_SHARES = {"group-losses": 0.01, "room-losses": 0.02}
@@ -102,25 +102,28 @@ class Recipe:
         wanted = "trees" in self.training.experts and not self.privacy and self.training.method != "alone"
         return wanted and task.label is not None
 
+    def boosts(self, task: Task) -> bool:
+        return self.grows_trees(task) and task.kind == "classification"
+
     def schedule(self, tasks: Collection[Task]) -> list[str]:
         """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
         experts = self.training.experts
         mixtures = "mixtures" in experts and any(map(has_mixtures, tasks))
         steps = ["bins"] * bins.ZOOMS
         steps += ["regimes"] * (3 if self.privacy else 5) * (mixtures or "network" in experts)
-        steps += (["whole"] * 3 + ["mixtures"] * (2 if self.privacy else 6)) * mixtures
+        steps += (["whole"] * (1 if self.privacy else 3) + ["mixtures"] * (4 if self.privacy else 6)) * mixtures
         steps += ["trees"] * trees.DEPTH * any(map(self.grows_trees, tasks))
-        if "network" not in experts:
-            return steps
+        steps += self._network_steps() * ("network" in experts)
+        return steps + ["boosting"] * boosting.PASSES * any(map(self.boosts, tasks))
+
+    def _network_steps(self) -> list[str]:
         if not self.privacy and self.training.method != "alone":
             pauses = set(range(0, self.rounds, max(1, self.rounds // 20)))
         elif self.training.method == "p-admm":
             pauses = {self.rounds * (turn + 1) // (_LOSS_RELEASES + 2) for turn in range(_LOSS_RELEASES)}
         else:
             pauses = set()
-        for done in range(self.rounds):
-            steps += [*(_LOSS_SHARES if done in pauses else ()), "gradient"]
-        return steps
+        return [step for done in range(self.rounds) for step in (*(_LOSS_SHARES if done in pauses else ()), "gradient")]
 
     def plan(self, tasks: Collection[Task], rooms: int) -> Plan:
         kinds = [

@@ -13,7 +13,7 @@ from homeroom.federation import fairness
 from homeroom.federation.fairness import Weights
 from homeroom.federation.public import Public
 from homeroom.federation.rows import Rows
-from homeroom.models import bins, gradient, mixtures, network, regimes, trees
+from homeroom.models import bins, boosting, gradient, leads, mixtures, network, regimes, trees
 from homeroom.models.features import dimensions
 from homeroom.models.network import Batch, Layers
 from homeroom.models.sums import Sums
@@ -26,6 +26,7 @@ TRUNK = "trunk"  # the one sum that all tasks add to
 _ROUNDING = 1.002
 _TREE_SAMPLES = 4  # trees gain more from further rows than the other releases do
 _FEWEST_TO_SPLIT = 10
+_ROWS_TO_DIVIDE = 5  # for each dimension; a noisy Gaussian that is worth fewer is refined, and not divided into regimes
 
 Contribute = Callable[[Public, str, Rows, Clipper], Sums]
 
@@ -91,6 +92,8 @@ def _update_whole(model: TaskModel, total: Sums, noise: float) -> TaskModel:
 
 
 def _grown(model: TaskModel) -> tuple[mixtures.Mixture, ...]:
+    if not model.mixtures and model.noisy and _whole(model).evidence[0] < _ROWS_TO_DIVIDE * dimensions(model.task):
+        return (_whole(model),)
     return model.mixtures or tuple(mixtures.grown(_whole(model), centres) for centres in model.regimes)
 
 
@@ -102,7 +105,9 @@ def _contribute_mixtures(public: Public, task: str, rows: Rows, clip: Clipper) -
     normal, sums = _points(model, rows, clip), Sums()
     for size, mixture in enumerate(_grown(model)):
         sums |= _under(str(size), mixtures.contribute(mixture, *normal), len(model.regimes) ** -0.5)
-    if model.task.label:
+    if model.task.label and model.few_incidents:
+        sums |= leads.contribute(_whole(model), *_points(model, rows, clip, incidents=True))
+    elif model.task.label:
         known = _points(model, rows, clip, incidents=True)
         sums |= _under("incidents", mixtures.contribute(model.incidents or _whole(model), *known))
     return sums
@@ -118,7 +123,10 @@ def _update_mixtures(model: TaskModel, total: Sums, noise: float) -> TaskModel:
         )
         for size, mixture in enumerate(_grown(model))
     )
-    if model.task.label:
+    if model.task.label and model.few_incidents:
+        model = replace(model, lead=(lead := leads.update(model.lead, total, noise)))
+        model = replace(model, incidents=leads.gaussian(lead, _whole(model), model.incident_count[0]))
+    elif model.task.label:
         known = mixtures.update(model.incidents or _whole(model), within(total, "incidents"), noise, 2 * columns)
         model = replace(model, incidents=known)
     return replace(model, mixtures=fitted)
@@ -141,6 +149,19 @@ def _update_trees(model: TaskModel, total: Sums, noise: float) -> TaskModel:
     if model.trees is None:
         return model
     return replace(model, trees=trees.update(model.trees, total, dimensions(model.task), 0, _FEWEST_TO_SPLIT))
+
+
+def _contribute_boosting(public: Public, task: str, rows: Rows, clip: Clipper) -> Sums:
+    """Not clipped, so no private plan may hold it."""
+    model = public.models[task]
+    if model.boosted is None:
+        return {}
+    x = np.nan_to_num(model.points(rows.features))
+    return boosting.contribute(model.boosted, x, model.edges, model.labels(rows.features))
+
+
+def _update_boosting(model: TaskModel, total: Sums, noise: float) -> TaskModel:
+    return replace(model, boosted=boosting.update(model.boosted, total, model.edges)) if model.boosted else model
 
 
 def _batch(public: Public, task: str, rows: Rows) -> tuple[Batch, np.ndarray]:
@@ -240,6 +261,7 @@ COMPUTATIONS = {
     "whole": Computation(_contribute_whole, _each_task(_update_whole)),
     "mixtures": Computation(_contribute_mixtures, _each_task(_update_mixtures)),
     "trees": Computation(_contribute_trees, _each_task(_update_trees), sampled=False, chunk=2**62),
+    "boosting": Computation(_contribute_boosting, _each_task(_update_boosting), chunk=2048),
     "gradient": Computation(_contribute_gradient, None),
     "group-losses": Computation(_contribute_losses, _update_group_losses),
     "room-losses": Computation(_contribute_room_losses, _update_room_losses, apart=True),

@@ -14,6 +14,7 @@ from homeroom.models.sums import Sums, Weigh
 FLOOR = 1e-3  # the least variance in any direction, in standardised units
 _COUNT, _MEAN = 0.25, 0.4  # how much of a row's unit norm goes to its count and its offset; the rest is its scatter
 _REACH = 1.5  # an ordinary row's squared distance from its component, for each column
+_RESIZING = 0.1  # the variance of the factor by which a pass truly changes a component's size
 
 
 @dataclass(frozen=True)
@@ -151,10 +152,11 @@ def update(
     scatters = (total["scatters"] + total["scatters"].mT) * reach / 2 / counts[:, None, None]
     moved = shifts * (_trust(shifts, mean_noise) * counts / (counts + mean_prior))[:, None]
     scatters = scatters - shifts[:, :, None] * moved[:, None] - moved[:, :, None] * (shifts - moved)[:, None]
-    change = scatters - np.eye(columns)
+    usual = (_sizes(scatters, scatter_noise, counts)[:, None, None] if noise else 1) * np.eye(columns)
+    change = scatters - usual
     trust = _trust(change.reshape(len(counts), -1), scatter_noise * np.sqrt(1 + 1 / columns))
     trust *= counts / (counts + prior)
-    spectrum, axes = np.linalg.eigh(np.eye(columns) + trust[:, None, None] * change)
+    spectrum, axes = np.linalg.eigh(usual + trust[:, None, None] * change)
     # Noise spreads the eigenvalues, and one that is too small by chance would make every row look strange.
     least = np.clip(1.5 * trust * scatter_noise * np.sqrt(columns), 0.01, 0.7)[:, None]
     halves = mixture.roots @ (axes * np.sqrt(np.maximum(spectrum, least))[:, None])
@@ -165,6 +167,13 @@ def update(
         covariances=(axes * np.clip(spectrum, FLOOR, 1e4)[:, None]) @ axes.mT,
         evidence=1 / (1 / counts + scatter_noise**2),
     )
+
+
+def _sizes(scatters: np.ndarray, noise: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(components,) each one's mean variance. One number stands out from noise that hides the rest of its scatter."""
+    columns = scatters.shape[1]
+    doubt = 2 * noise**2 / columns + 2 / counts
+    return np.maximum(1 + (np.trace(scatters, axis1=1, axis2=2) / columns - 1) * _RESIZING / (_RESIZING + doubt), 0.2)
 
 
 def _trust(changes: np.ndarray, noise: np.ndarray) -> np.ndarray:

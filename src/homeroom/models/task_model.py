@@ -7,15 +7,18 @@ from functools import cache, cached_property
 import numpy as np
 
 from homeroom.campus.schema import Task
-from homeroom.models import bins, clock, encoding, network, regimes
+from homeroom.models import bins, clock, encoding, leads, network, regimes
 from homeroom.models.bins import Bins
+from homeroom.models.boosting import Boosted
 from homeroom.models.encoding import Encoding
 from homeroom.models.features import Features, coded, dimensions, one_hot, slot_count
+from homeroom.models.leads import Lead
 from homeroom.models.mixtures import Mixture
 from homeroom.models.network import Batch, Layers, Shape
 from homeroom.models.trees import Labels, Trees
 
 WIDEST_MIXTURE = 128  # columns; a covariance's cost grows with their cube
+_FEW_INCIDENTS = 20  # deviations of the noise on their count
 _BLURS = 8192
 _LARGE, _FAINT = 3.0, 0.2  # in units of `network.BLUR`
 
@@ -31,6 +34,8 @@ class TaskModel:
     layers: Layers | None = None
     trees: Trees | None = None  # over `points`; never under privacy
     clocked: bool = False  # whether the network reads the time of day
+    boosted: Boosted | None = None  # over `points`, for classes; never under privacy
+    lead: Lead | None = None  # what `incidents` comes from, where they are few beside the noise
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -40,6 +45,12 @@ class TaskModel:
     def label_encoding(self) -> Encoding:
         """For regression."""
         return encoding.from_bins(self.bins, slice(-1, None))
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """(dimensions, any) where boosted trees may split `points`: at quantiles, or between a category's codes."""
+        numbers = self.encoding.standardise(self.bins.quantiles[:, 1:-1].T).T
+        return np.vstack([numbers, np.full((dimensions(self.task) - len(numbers), numbers.shape[1]), 0.5)])
 
     @cached_property
     def shape(self) -> Shape:
@@ -58,8 +69,25 @@ class TaskModel:
         """From 0 to 1: how clearly known incidents stand out from the noise."""
         if not self.task.has_incidents:
             return 0.0
-        count = max(float(self.bins.classes[1]) - 2 * self.bins.class_noise, 0)
-        return count**2 / (count**2 + 9 + (2.5 * self.bins.class_noise) ** 2)
+        count, noise = self.incident_count
+        count = max(count - 2 * noise, 0)
+        return count**2 / (count**2 + 9 + (2.5 * noise) ** 2)
+
+    @property
+    def glimpses_incidents(self) -> bool:
+        """Whether there is any sign of known incidents. A lead needs less of one, since it is used with more care."""
+        return self.knows_incidents > 0 or (self.lead is not None and self.incident_count[0] > self.incident_count[1])
+
+    @property
+    def incident_count(self) -> tuple[float, float]:
+        """The number of known incidents, and its standard deviation."""
+        counted = float(self.bins.classes[1]), self.bins.class_noise
+        return leads.counted(self.lead, *counted) if self.lead else counted
+
+    @property
+    def few_incidents(self) -> bool:
+        """Whether noise would hide the known incidents' scatter."""
+        return self.noisy and self.bins.classes[1] < _FEW_INCIDENTS * self.bins.class_noise
 
     def with_layers(self, layers: Layers) -> "TaskModel":
         """With other weights in layers of the same shapes."""

@@ -7,8 +7,14 @@ import numpy as np
 
 from homeroom.scoring.expert import INCIDENT, Views
 
-WEIGHTS = {"network": 1.4, "neighbours": 1.2, "mixtures-reading": 0.7, "mixtures/incident": 0.5}  # the others have 1
-_FOR_CLASSES = {"trees": 1.8, "network": 1.0, "forest": 0.5}
+WEIGHTS = {
+    "network": 1.4,
+    "neighbours": 1.2,
+    "mixtures-reading": 0.7,
+    "mixtures-lead": 1.5,
+    "mixtures/incident": 0.5,
+}  # the others have 1
+_FOR_CLASSES = {"trees": 1.8, "boosted": 2.0, "network": 1.0, "forest": 0.5}
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
 _BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
@@ -67,10 +73,11 @@ class Blend:
 def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
     """Put each view on the scale of its held-out `normal` rows. `trust` lowers the weights of the views it names."""
     weights = {name: WEIGHTS.get(name, 1.0) * trust.get(name, 1.0) for name in normal}
-    like = [name for name in normal if name.endswith(INCIDENT)]
+    odd = [name for name in normal if not name.endswith(INCIDENT)]
+    like = [name for name in normal if name not in odd and weights[name]]
     whole = sum(weights[name] for name in like)
     return Blend(
-        {name: _rarity(name, view, weights[name]) for name, view in normal.items() if name not in like},
+        {name: _rarity(name, normal[name], weights[name]) for name in odd},
         {name: Line(weights[name] / whole / (normal[name].std() + 0.05), np.median(normal[name])) for name in like},
         max((trust.get(name, 1.0) for name in like), default=0.0),
         # The denoiser is often right by itself. Among the many views of time context, one by itself often just drifts.

@@ -114,6 +114,8 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
         trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
         trust[f"network{INCIDENT}"] = trust[f"trees{INCIDENT}"] = model.knows_incidents
         trust[f"mixtures{INCIDENT}"] = max(model.knows_incidents, incidents / (incidents + 3))
+    if not experts.context and sources.trained != "together":
+        trust["mixtures-reading"] = 0.7  # it rests on narrow directions, which noise and few rows blur first
     if experts.context:
         # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
         for name in ("network", "mixtures", "mixtures-reading", "neighbours"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from homeroom.campus.table import TIME, Table
-from homeroom.models import trees
+from homeroom.models import boosting, trees
 from homeroom.models.features import features_of
 from homeroom.models.task_model import TaskModel
 from homeroom.models.trees import Labels, Trees
@@ -43,8 +43,10 @@ class SharedForest:
         model, features = self.model, features_of(table)
         assert model.trees is not None
         chosen = ~trees.bags(features.keys(), len(model.trees.roots)) if self.out_of_bag else None
-        votes = trees.predict(model.trees, np.nan_to_num(model.points(features)), chosen)
-        return _view("trees", table, model.label_values(votes) if table.task.kind == "regression" else votes)
+        x = np.nan_to_num(model.points(features))
+        votes = trees.predict(model.trees, x, chosen)
+        views = _view("trees", table, model.label_values(votes) if table.task.kind == "regression" else votes)
+        return views | ({"boosted": boosting.predict(model.boosted, x)} if model.boosted else {})
 
 
 def _view(name: str, table: Table, votes: np.ndarray) -> Views:
@@ -54,7 +56,7 @@ def _view(name: str, table: Table, votes: np.ndarray) -> Views:
 
 
 def shared(model: TaskModel, *, out_of_bag: bool) -> SharedForest:
-    return SharedForest(TaskModel(model.task, model.bins, trees=model.trees), out_of_bag)
+    return SharedForest(TaskModel(model.task, model.bins, trees=model.trees, boosted=model.boosted), out_of_bag)
 
 
 def fit(table: Table, count: int, seed: int) -> Forest:

@@ -11,7 +11,8 @@ from homeroom.scoring.expert import Views, normal_rows, thinned
 from homeroom.scoring.scale import Scale
 
 _MOST_ROWS = 2048
-_NEAREST = 2
+# Past the first two, neighbours keep an unlabelled anomaly among the stored rows from vouching for those like it.
+_SHARES = (0.3, 0.2, 0.15, 0.13, 0.12, 0.1)
 _BLOCK = 128  # rows whose distances fit in the processor's cache
 
 
@@ -20,11 +21,14 @@ class Neighbours:
     scale: Scale
     points: np.ndarray  # (rows, columns + marks) normal rows, standardised, with no value missing
     lengths: np.ndarray  # (columns + marks,) what a step of 1 counts for
+    shares: tuple[float, ...] = (0.5, 0.5)  # of the nearest rows in turn, in a row's mean distance
 
     def judge(self, table: Table) -> Views:
         points = self.place(table)
-        gaps = np.fmax(np.abs(self.points.take(self.nearest(points, _NEAREST).T, axis=0) - points), 0)  # NaN gives 0
-        return {"neighbours": gaps.sum(axis=0) @ self.lengths / (len(gaps) * len(self.lengths) ** 0.5)}
+        gaps = self.points.take(self.nearest(points, len(self.shares)).T, axis=0)
+        gaps -= points
+        distances = np.fmax(np.abs(gaps, out=gaps), 0, out=gaps) @ self.lengths  # NaN gives 0
+        return {"neighbours": self.shares[: len(gaps)] @ distances / len(self.lengths) ** 0.5}
 
     def place(self, table: Table) -> np.ndarray:
         z = self.scale.standardise(table)
@@ -56,7 +60,8 @@ class Neighbours:
 def fit(table: Table) -> Neighbours:
     normal = thinned(normal_rows(table), _MOST_ROWS)
     measure = scale.fit(normal)
-    marks = measure.marks(normal)
-    # A category's value that the room has never seen is as odd as a reading far outside its range.
-    lengths = np.r_[np.ones(len(measure.centre)), np.where(marks.any(axis=0), 1.0, 8.0)]
-    return Neighbours(measure, np.hstack([np.nan_to_num(measure.standardise(normal)), marks]), lengths)
+    z, marks = np.nan_to_num(measure.standardise(normal)), measure.marks(normal)
+    # A step counts for less in a column with long tails. A category's value that the room has never seen is as odd as a
+    # reading far outside its range.
+    lengths = np.r_[9 / (np.ptp(z, axis=0) + 4), np.where(marks.any(axis=0), 1.0, 8.0)]
+    return Neighbours(measure, np.hstack([z, marks]), lengths, _SHARES)

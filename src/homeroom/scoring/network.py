@@ -68,7 +68,7 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
     tuned = layers._replace(heads=layers.heads + change)
     if model.noisy and model.task.classes:  # clipping each row undid the weights that even out classes
         tuned = network.shifted(tuned, -0.5 * np.log(np.maximum(model.bins.classes, 1 + model.bins.class_noise)))
-    model = replace(model, whole=None, mixtures=(), incidents=None, trees=None).with_layers(tuned)
+    model = replace(model, whole=None, mixtures=(), incidents=None, trees=None, boosted=None).with_layers(tuned)
     _, found = _outputs(model, features.take(~model.is_incident(features)))
     return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from homeroom.campus.settings import AlertSettings
 
-_SUSPECT = 5
+_SUSPECT = 5  # of the highest scores, at most
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,13 @@ class NormalScores:
     rows: np.ndarray  # the held-out scores of normal rows, ascending
     hours: np.ndarray  # the highest of them in each hour that has any, ascending
     days: float  # that they span
+    fitted: bool = False  # whether the rows' tail is fitted to its mean, and not drawn through two quantiles
 
     def cut(self, alerts: AlertSettings) -> float:
         """Alerts less than an hour apart are one episode, so there are no more episodes than hours with an alert."""
         if alerts.episodes_per_day and len(self.hours):
-            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours))
-        return _cut(self.rows, alerts.budget)
+            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), fitted=False)
+        return _cut(self.rows, alerts.budget, fitted=self.fitted)
 
     def threshold(self, alerts: AlertSettings) -> Threshold:
         from scipy.special import betaincinv  # scoring needs only the cut
@@ -45,20 +46,32 @@ def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
     timed = pl.DataFrame({"score": scores, "hour": times.dt.epoch("s") // 3600}).drop_nulls()
     hours = timed.group_by("hour").max()
     days = (np.ptp(hours["hour"].to_numpy()) + 1) / 24 if hours.height else 0.0
-    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), float(days))
+    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), float(days), fitted=True)
 
 
-def _cut(ascending: np.ndarray, share: float) -> float:
+def _cut(ascending: np.ndarray, share: float, *, fitted: bool) -> float:
     """The very highest scores may be incidents that nobody labelled, and would put the threshold out of reach.
 
-    So an exponential tail is drawn through lower ones and used where it is lower. It may pass a few more scores
-    than the share allows, and never more than twice as many.
+    So an exponential tail is laid through lower ones and used where it is lower. It may pass a few more scores than the
+    share allows: never more than twice as many or, if `fitted`, the two highest where that is more.
     """
+    tail = _fitted(ascending, share) if fitted else _drawn(ascending, share)
+    most = max(share + min(share, _SUSPECT / len(ascending)), 3 * fitted / (len(ascending) + 1))
+    return min(max(tail, _conformal(ascending, most)), _conformal(ascending, share))
+
+
+def _drawn(ascending: np.ndarray, share: float) -> float:
     near, far = min(20 * share, 0.5), min(4 * share, 0.25)
     start = _conformal(ascending, near)
-    drawn = start + (_conformal(ascending, far) - start) * math.log(near / share) / math.log(near / far)
-    most = share + min(share, _SUSPECT / len(ascending))
-    return min(max(drawn, _conformal(ascending, most)), _conformal(ascending, share))
+    return start + (_conformal(ascending, far) - start) * math.log(near / share) / math.log(near / far)
+
+
+def _fitted(ascending: np.ndarray, share: float) -> float:
+    """From the mean excess of the higher scores, of which the highest count only as far as the next."""
+    count = min(max(int(min(25 * share, 0.5) * len(ascending)), 6), len(ascending) - 2)
+    start, capped = ascending.item(-count - 1), max(2, int(0.15 * count))
+    excess = (np.minimum(ascending[-count:], ascending[-capped]).sum() - count * start) / (count - capped + 1)
+    return float(start + excess * math.log(count / len(ascending) / share))
 
 
 def _conformal(ascending: np.ndarray, share: float) -> float:
