@@ -37,6 +37,7 @@ from homeroom.federation.driver import begin, seeded
 from homeroom.federation.objective import Objective
 from homeroom.privacy.masks import WORD, Keyring
 from homeroom.runs import archive
+from homeroom.runs.manifest import FORMAT
 
 FLOWER = 6.7  # seconds for an exchange over Flower 1.42's Message API, measured separately on two cores
 
@@ -160,7 +161,7 @@ class Crowd:
         began, body = time.perf_counter(), content[32:]
         if body != self.last[0]:
             request = archive.from_bytes(body, Request)
-            reply = Reply(self.session, 0, 10, request.nonce, words=self.words if request.public else None)
+            reply = Reply(self.session, 0, 10, request.nonce, None, self.words if request.public else None, FORMAT)
             self.last = body, archive.to_bytes(reply)
         self.posts[to].send(COORDINATOR, self.last[1])
         self.bytes = len(content), len(self.inbox[-1][1])
@@ -190,7 +191,7 @@ def scale(scratch, options):
             masked = rings["room-0000"].masked(words, charter.rooms.values(), hashlib.sha256(bytes(turn)).digest())
             masking.append(time.perf_counter() - began)
         centre = kits.pop(COORDINATOR)
-        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy)
+        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy, FORMAT)
         rounds, seconds = Rounds(charter, terms, Attendance(centre, crowd, lambda _: None), 60, lambda _: None), []
         for _ in range(4):
             began, crowd.seconds = time.perf_counter(), 0.0

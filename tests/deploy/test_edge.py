@@ -18,9 +18,10 @@ from homeroom.federation.driver import begin, seeded
 from homeroom.models import boosting, leads, mixtures
 from homeroom.privacy import masks
 from homeroom.runs import archive
+from homeroom.runs.manifest import FORMAT
 
 pytestmark = deployed
-TERMS = Terms("a" * 32, ROOMS, TrainingSettings(rounds=2), PrivacySettings())
+TERMS = Terms("a" * 32, ROOMS, TrainingSettings(rounds=2), PrivacySettings(), FORMAT)
 RECIPE = deployable(TERMS.training, TERMS.privacy)
 
 
@@ -48,6 +49,7 @@ def test_unsafe_plans_and_rosters_are_refused_and_cost_nothing(kits, campus, req
     edge, roster = edge_of(kits, campus), request_.roster
     stranger = masks.Keyring(bytes(32)).public
     for code, changes in (
+        ("release", {"terms": replace(TERMS, format=None)}),
         ("unprotected", {"terms": replace(TERMS, privacy=None)}),
         ("unprotected", {"terms": replace(TERMS, privacy=PrivacySettings(colluding=0))}),
         ("cap", {"terms": replace(TERMS, privacy=PrivacySettings(epsilon=11, yearly_cap=1000))}),

@@ -114,3 +114,11 @@ def test_a_run_that_the_rooms_refuse_stops_at_once_and_says_why(kits, edges, lin
     with serving(edges, links), pytest.raises(HomeroomError, match="above the room's yearly cap"):
         Coordinator(kit_of(kits, COORDINATOR), epsilon=20, deadline=3600).serve(links[COORDINATOR])
     assert not any(edge.ledger.entries for edge in edges.values())
+
+
+def test_an_edge_of_another_release_is_asked_for_nothing(kits, edges, links, monkeypatch):
+    """It would divide the budget otherwise, and so add the wrong share of the noise."""
+    monkeypatch.setattr("homeroom.deploy.attendance.FORMAT", -1)
+    with serving(edges, links), pytest.raises(HomeroomError, match="upgrade the older"):
+        Coordinator(kit_of(kits, COORDINATOR), deadline=3600).serve(links[COORDINATOR])
+    assert not any(edge.ledger.entries for edge in edges.values())

@@ -84,3 +84,10 @@ def test_a_few_unlabelled_incidents_do_not_put_the_threshold_out_of_reach(normal
 def test_no_more_held_out_rows_would_alert_than_two_or_twice_the_budget(scores, budget):
     passed = np.sum(np.array(scores) > kept(np.array(scores)).cut(AlertSettings(budget=budget)))
     assert passed <= max(2, 2 * budget * len(scores))
+
+
+@given(st.integers(0, 1000), st.integers(8, 600))
+def test_a_stricter_budget_never_lowers_the_threshold(seed, rows):
+    normal = kept(np.random.default_rng(seed).standard_t(3, rows))
+    cuts = [normal.cut(AlertSettings(budget=budget)) for budget in np.geomspace(1e-4, 0.5, 30)]
+    assert np.all(np.diff(cuts) <= 1e-12)

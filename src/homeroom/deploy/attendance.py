@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from homeroom.deploy.kit import Kit, write_json
 from homeroom.deploy.messages import REFUSALS, Link, Post, Reply, Request
 from homeroom.deploy.status import SILENCE, STATUS, RoomStatus, Status
 from homeroom.runs import archive
+from homeroom.runs.manifest import FORMAT
 
 
 class Attendance:
@@ -34,13 +36,18 @@ class Attendance:
 
     def listen(self, timeout: float = 0.2) -> tuple[str, Reply] | None:
         received = self._post.receive(Reply, timeout)
-        if received:
-            self._heard[received[0]] = time.monotonic(), received[1]
-            if received[1].nonce and received[1].words is None:
-                self.verdicts[received[0]] = received[1]
+        heard = self._note(*received[:2]) if received else None
         if time.monotonic() > self._published + 1:
             self.publish()
-        return received[:2] if received else None
+        return heard
+
+    def _note(self, room: str, reply: Reply) -> tuple[str, Reply]:
+        if reply.nonce and reply.format != FORMAT:  # it may be too old to refuse by itself
+            reply = replace(reply, refusal="release", words=None)
+        self._heard[room] = time.monotonic(), reply
+        if reply.nonce and reply.words is None:
+            self.verdicts[room] = reply
+        return room, reply
 
     def ask(self, rooms: Collection[str], request: Request, deadline: float) -> dict[str, Reply]:
         """The replies that bear this request's nonce and come within `deadline` seconds. Lost rooms end the wait."""

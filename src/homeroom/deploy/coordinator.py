@@ -19,7 +19,7 @@ from homeroom.deploy.status import Status
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive
 from homeroom.privacy.masks import require_no_overflow
-from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
+from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -65,7 +65,8 @@ class Coordinator:
             settings=settings,
             campus=Schema(tasks=charter.tasks, rooms=dict.fromkeys(charter.rooms, ())),
         )
-        self._terms = Terms(self._manifest.id, tuple(self._manifest.campus.rooms), settings.training, settings.privacy)
+        rooms = tuple(self._manifest.campus.rooms)
+        self._terms = Terms(self._manifest.id, rooms, settings.training, settings.privacy, FORMAT)
         self._recipe = deployable(settings.training, settings.privacy)
         self._plan = self._recipe.plan(charter.tasks.values(), len(self._terms.rooms))
         require_no_overflow(self._plan)

@@ -31,7 +31,7 @@ from homeroom.privacy.gate import BudgetSpent, Gate
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 from homeroom.runs import archive
-from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
+from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -72,7 +72,8 @@ class Edge:
         def tell(**answer: object) -> None:
             privacy = self._holdings.privacy
             spent = epsilon_of(self.ledger.spent_this_year(), privacy.delta)
-            post.send(COORDINATOR, archive.to_bytes(Reply(link.session, spent, privacy.yearly_cap, **answer)))  # type: ignore[arg-type]
+            reply = Reply(link.session, spent, privacy.yearly_cap, format=FORMAT, **answer)  # type: ignore[arg-type]
+            post.send(COORDINATOR, archive.to_bytes(reply))
 
         def beat() -> None:
             while not stop.wait(HEARTBEAT):
@@ -114,6 +115,8 @@ class Edge:
             return "failed", None
 
     def _recipe(self, terms: Terms) -> Recipe:
+        if terms.format != FORMAT:
+            raise Refusal("release")
         if terms.privacy is None or terms.privacy.colluding < self._holdings.privacy.colluding:
             raise Refusal("unprotected")
         try:

@@ -18,10 +18,11 @@ from homeroom.runs.run import Shared
 T = TypeVar("T")
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Epsilon = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Code = Literal["unprotected", "unsupported", "cap", "spent", "roster", "keys", "repeated", "state", "failed"]
+Code = Literal["release", "unprotected", "unsupported", "cap", "spent", "roster", "keys", "repeated", "state", "failed"]
 
 # An edge sends only these codes, since the text of an error can hold rows.
 REFUSALS: dict[Code, str] = {
+    "release": "the room and the coordinator run releases that share the budget differently; upgrade the older",
     "unprotected": "the plan has no privacy, or allows for fewer colluding rooms than the room does",
     "unsupported": "the plan's method cannot be deployed",
     "cap": "the plan is above the room's yearly cap",
@@ -42,6 +43,7 @@ class Terms:
     rooms: tuple[str, ...]  # in the order of the public weights
     training: TrainingSettings
     privacy: PrivacySettings | None
+    format: int | None = None  # of the sender's runs; a room's share of the noise is right only if all plan alike
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Reply:
     nonce: Token | None = None
     refusal: Code | None = None
     words: np.ndarray | None = None
+    format: int | None = None  # as in `Terms`
 
 
 class Link(Protocol):

@@ -13,7 +13,7 @@ from homeroom.privacy.plan import Plan
 from homeroom.storage import write_file
 
 FILE_NAME = "run.json"
-FORMAT = 2  # 2 added fields to models, with defaults that score as format 1 did
+FORMAT = 3  # each has added fields to models, with defaults that score as the earlier formats did
 
 Protection = Literal["private", "none", "alone"]
 

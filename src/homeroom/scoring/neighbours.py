@@ -28,7 +28,8 @@ class Neighbours:
         gaps = self.points.take(self.nearest(points, len(self.shares)).T, axis=0)
         gaps -= points
         distances = np.fmax(np.abs(gaps, out=gaps), 0, out=gaps) @ self.lengths  # NaN gives 0
-        return {"neighbours": self.shares[: len(gaps)] @ distances / len(self.lengths) ** 0.5}
+        shares = self.shares[: len(gaps)]
+        return {"neighbours": shares @ distances / (sum(shares) * len(self.lengths) ** 0.5)}
 
     def place(self, table: Table) -> np.ndarray:
         z = self.scale.standardise(table)

@@ -68,7 +68,7 @@ def _drawn(ascending: np.ndarray, share: float) -> float:
 
 def _fitted(ascending: np.ndarray, share: float) -> float:
     """From the mean excess of the higher scores, of which the highest count only as far as the next."""
-    count = min(max(int(min(25 * share, 0.5) * len(ascending)), 6), len(ascending) - 2)
+    count = min(max(len(ascending) // 4, 6), len(ascending) - 2, 100)
     start, capped = ascending.item(-count - 1), max(2, int(0.15 * count))
     excess = (np.minimum(ascending[-count:], ascending[-capped]).sum() - count * start) / (count - capped + 1)
     return float(start + excess * math.log(count / len(ascending) / share))
