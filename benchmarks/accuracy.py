@@ -108,8 +108,8 @@ def part_experts(campuses, runs, plots):
 def part_epsilon(campuses, runs, plots):
     figure, epsilons, table = Figure(figsize=(11, 2.8), layout="constrained"), [0.5, 1, 2, 4, 8], {}
     for axes, (name, headline) in zip(figure.subplots(1, 4), HEADLINES.items(), strict=True):
-        alone = cells(campuses / name, method="alone").groupby("task")[headline].mean()
-        found = [cells(campuses / name, epsilon=e).groupby("task")[headline].mean() for e in epsilons]
+        alone = cells(campuses / name, runs, method="alone").groupby("task")[headline].mean()
+        found = [cells(campuses / name, runs, epsilon=e).groupby("task")[headline].mean() for e in epsilons]
         table[name] = {"alone": alone.mean()} | {f"ε = {e}": one.mean() for e, one in zip(epsilons, found, strict=True)}
         table[f"{name}, least gain"] = {f"ε = {e}": (one - alone).min() for e, one in zip(epsilons, found, strict=True)}
         axes.plot(epsilons, [one.mean() for one in found], marker="o", label="together")
@@ -137,7 +137,8 @@ def part_strain(campuses, runs, plots):
             dirty.setdefault(room, {})[task] = pd.concat([train[room][task], added.drop(columns="label")])
             test[room][task] = test[room][task].merge(spare, how="left_anti").dropna(axis=1, how="all")
     table = {
-        way: mean(cells(campus, rooms=rows, test=test), "auroc") for way, rows in (("clean", train), ("2%", dirty))
+        way: mean(cells(campus, runs, rooms=rows, test=test), "auroc")
+        for way, rows in (("clean", train), ("2%", dirty))
     }
     show("tabular, AUROC with unlabelled anomalies", {"auroc": table})
 
@@ -152,7 +153,7 @@ def part_strain(campuses, runs, plots):
     for way, options in {"default": {}, "no privacy": {"privacy": False}}.items():
         known = {"none known": normal, "ten in one room": normal | {"room-01": ten}}
         table[way] = {
-            name: mean(cells(campus, rooms=rows, test=test, **options), "recall") for name, rows in known.items()
+            name: mean(cells(campus, runs, rooms=rows, test=test, **options), "recall") for name, rows in known.items()
         }
     show("incidents, the other rooms' recall", table)
 

@@ -19,7 +19,9 @@ from homeroom.scoring.fitting import MOST_ROWS, Sources
 _ENOUGH_TO_RETRAIN, _ENOUGH_WITH_TIMES = 400, 150  # rows; a device's readings gain more from the denoiser
 _BREADTH = 15  # shared rows count for more, since they come from many people and show what one room has yet to see
 _ROWS_A_DIMENSION = 1.2  # a shared Gaussian that is worth fewer is only a start, for a small room
-_CLEAR_BINS = 30  # units, for each deviation of the noise on a count; with fewer, the shared scales mislead
+# Shared scales mislead unless there are so many units for each deviation of the noise on a count. A larger room, which
+# can measure its columns better by itself, asks for more.
+_CLEAR_BINS, _CLEAR_BINS_A_ROW = (30, 150), 0.4
 _FORETOLD = 0.8
 _HIDDEN_BY_NOISE = 0.15
 
@@ -63,9 +65,11 @@ def outweighs(table: Table, shared: TaskModel) -> bool:
         return False
     worth, bins = shared.whole.evidence[0], shared.bins
     faint = worth < _ROWS_A_DIMENSION * dimensions(shared.task)
+    if bins.count < np.clip(_CLEAR_BINS_A_ROW * len(table), *_CLEAR_BINS) * bins.class_noise:
+        return True
     if _can_retrain(table, shared):
         return faint or len(table) > _BREADTH * worth
-    return bins.count < _CLEAR_BINS * bins.class_noise or (faint and np.sum(~bins.located) > len(bins.located) / 10)
+    return faint and np.sum(~bins.located) > len(bins.located) / 10
 
 
 def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:
