@@ -164,14 +164,14 @@ def part_strain(campuses, runs, plots):
         {"room-01": {task: own[task].sample(frac=1, random_state=0)[:rows] for task in test["room-01"]}}
         for rows in (30, 500)
     )
-    for way, options in {"joined": {}, "alone": {"method": "alone"}}.items():
+    for (way, options), seed in itertools.product({"joined": {}, "alone": {"method": "alone"}}.items(), range(runs)):
         with tempfile.TemporaryDirectory() as scratch:
-            run = trained(campus, scratch, train if way == "joined" else few | {"other": own}, **options)
-            table[way] = {
+            run = trained(campus, scratch, train if way == "joined" else few | {"other": own}, seed=seed, **options)
+            table[way, seed] = {
                 name: homeroom.evaluate(homeroom.refresh(run, rows), test).overall["f1"]
                 for name, rows in (("30 rows", few), ("500 rows", many))
             }
-    show("devices, a new room's F1", table)
+    show("devices, a new room's F1", pd.DataFrame(table).T.groupby(level=0).mean())
 
 
 def part_fairness(campuses, runs, plots):
