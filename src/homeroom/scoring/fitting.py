@@ -51,6 +51,8 @@ def fit(table: Table, sources: Sources, settings: Settings) -> RoomModel:
     if task.kind != "anomaly":
         noisy = sources.model.bins if sources.model and sources.trained == "under noise" else None
         trust = {"network": min(1, noisy.count / noisy.class_noise / _CLEAR)} if noisy else {}
+        if experts.trees:
+            trust["forest"] = 0.4  # the shared one has learnt from the room's rows too
         return RoomModel(experts, blend.for_classes(names, trust))
     held = _held_out(table, names, sources, settings)
     if experts.network and sources.trained != "under noise" and not sources.retrain:
