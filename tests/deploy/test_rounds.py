@@ -122,3 +122,16 @@ def test_an_edge_of_another_release_is_asked_for_nothing(kits, edges, links, mon
     with serving(edges, links), pytest.raises(HomeroomError, match="upgrade the older"):
         Coordinator(kit_of(kits, COORDINATOR), deadline=3600).serve(links[COORDINATOR])
     assert not any(edge.ledger.entries for edge in edges.values())
+
+
+def test_an_edge_of_another_release_is_not_handed_the_model(kits, edges, links, monkeypatch):
+    kit, late, said = kit_of(kits, COORDINATOR), {"教室3": edges.pop("教室3")}, []
+    with serving(edges, links):
+        Coordinator(kit, rounds=1, epsilon=0.1, deadline=4).serve(links[COORDINATOR])
+    while links["教室3"].receive(0):
+        pass
+    monkeypatch.setattr("homeroom.deploy.attendance.FORMAT", -1)
+    with serving(late, links):
+        Coordinator(kit, deadline=2, say=said.append).serve(links[COORDINATOR])
+    assert any(line.startswith("教室3: ") and "upgrade the older" in line for line in said)
+    assert not (kits / "教室3" / "run").exists()

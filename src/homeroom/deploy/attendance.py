@@ -29,6 +29,10 @@ class Attendance:
         since = time.monotonic() - SILENCE
         return {room: self._link.session + reply.session for room, (when, reply) in self._heard.items() if when > since}
 
+    def has_other_release(self, room: str) -> bool:
+        """Of a room that has been heard."""
+        return self._heard[room][1].format != FORMAT
+
     def send(self, rooms: Collection[str], request: Request) -> None:
         body = archive.to_bytes(request)
         for room in rooms:

@@ -13,7 +13,7 @@ from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.schema import Schema
 from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.kit import Kit
-from homeroom.deploy.messages import REFUSALS, Link, Request, Terms, deployable
+from homeroom.deploy.messages import REFUSALS, Code, Link, Request, Terms, deployable
 from homeroom.deploy.rounds import Rounds
 from homeroom.deploy.status import Status
 from homeroom.errors import HomeroomError
@@ -125,16 +125,22 @@ class Coordinator:
         end = time.monotonic() + self._deadline
         attendance.stage = "Trained, and handing over the model"
         attendance.notes.clear()
+
+        def settle(room: str, refusal: Code | None) -> None:
+            answered[room] = attendance.notes[room] = REFUSALS[refusal] if refusal else _FITTED
+            self._say(f"{room}: {answered[room]}.")
+            observe("Fitting each room", len(answered), len(rooms))
+
         while True:
             sessions = attendance.sessions()
             if due := {room: session for room, session in sessions.items() if sent.get(room) != session}:
-                attendance.send(due, request)
+                # An older edge would not refuse, and would keep whatever part of the model it can read.
+                for room in (others := list(filter(attendance.has_other_release, due))):
+                    settle(room, "release")
+                attendance.send(due.keys() - others, request)
                 sent |= due
             if (heard := attendance.listen()) and heard[1].nonce == request.nonce:
-                room, refusal = heard[0], heard[1].refusal
-                answered[room] = attendance.notes[room] = REFUSALS[refusal] if refusal else _FITTED
-                self._say(f"{room}: {answered[room]}.")
-                observe("Fitting each room", len(answered), len(rooms))
+                settle(heard[0], heard[1].refusal)
             if sessions.keys() - answered.keys():
                 end = time.monotonic() + self._deadline
             if not stay and (len(answered) == len(rooms) or time.monotonic() > end):

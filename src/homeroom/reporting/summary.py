@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from homeroom.campus.schema import Task
+from homeroom.campus.settings import AlertSettings
 from homeroom.campus.table import Note
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Cell, Run
+from homeroom.scoring.thresholds import NormalScores
 
 _PURPOSES = {"anomaly": "spots odd readings", "classification": "predicts a class", "regression": "predicts a value"}
 _MOST_ROOMS_NAMED = 4
@@ -45,8 +47,8 @@ def notes_of(run: Run) -> list[Note]:
     notes = [note for place in run.places for note in run.cell(*place).notes]
     for task in run.manifest.campus.tasks:
         models = {room: cell.model for room, cell in _cells(run, task).items() if cell.model}
-        normal_rows = {room: len(model.normal.rows) for room, model in models.items() if model.normal}
-        notes += _coarse_thresholds(task, normal_rows, run.manifest)
+        normal = {room: model.normal for room, model in models.items() if model.normal}
+        notes += _coarse_thresholds(task, normal, run.manifest.settings.alerts)
     return notes
 
 
@@ -98,12 +100,11 @@ def _learnt(manifest: Manifest, task: Task) -> str:
     return "by each room alone"
 
 
-def _coarse_thresholds(task: str, normal_rows: dict[str, int], manifest: Manifest) -> list[Note]:
-    budget = manifest.settings.alerts.budget
-    few = {room: rows for room, rows in normal_rows.items() if 1 / (rows + 1) > budget}
+def _coarse_thresholds(task: str, normal: dict[str, NormalScores], alerts: AlertSettings) -> list[Note]:
+    few = {room: rate for room, scores in normal.items() if (rate := scores.shortfall(alerts))}
     if not few:
         return []
-    text = f"too few rows for a false-alert budget of {100 * budget:g}%; expect up to {1 / (min(few.values()) + 1):.1%}"
+    text = f"too few rows for a false-alert budget of {100 * alerts.budget:g}%; expect up to {max(few.values()):.1%}"
     return [Note(room, task, text) for room in few]
 
 

@@ -116,7 +116,7 @@ def _trust(table: Table, sources: Sources, experts: Experts) -> dict[str, float]
         trust["network"] = 0.05 if sources.trained == "under noise" else float(np.clip(enough, 0.2, 1))
         trust[f"network{INCIDENT}"] = trust[f"trees{INCIDENT}"] = model.knows_incidents
         trust[f"mixtures{INCIDENT}"] = max(model.knows_incidents, incidents / (incidents + 3))
-    if not experts.context and sources.trained != "together":
+    if not experts.context and (sources.trained != "together" or (model and model.noisy)):
         trust["mixtures-reading"] = 0.7  # it rests on narrow directions, which noise and few rows blur first
     if experts.context:
         # Where the recent past foretells a reading, judging it without that past mostly finds routine swings.

@@ -9,6 +9,7 @@ import polars as pl
 from homeroom.campus.settings import AlertSettings
 
 _SUSPECT = 5  # of the highest scores, at most
+_PASSED = 2  # of the highest scores, which a fitted tail may pass whatever the budget
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,24 @@ class NormalScores:
             return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), fitted=False)
         return _cut(self.rows, alerts.budget, fitted=self.fitted)
 
+    def shortfall(self, alerts: AlertSettings) -> float | None:
+        """The rate to expect, where it is above the budget because the rows are so few."""
+        places = len(self.rows) + 1
+        rate = self._rank(self.cut(alerts)) / places
+        coarse = max(1, self.fitted * (_PASSED + 1) / 2) / places > alerts.budget
+        return rate if coarse and rate > alerts.budget else None
+
     def threshold(self, alerts: AlertSettings) -> Threshold:
         from scipy.special import betaincinv  # scoring needs only the cut
 
         value = self.cut(alerts)
         # The share of new rows above the k-th highest of n follows Beta(k, n + 1 - k).
-        rank = max(len(self.rows) - int(np.searchsorted(self.rows, value, side="right")) + 1, 1)
+        rank = self._rank(value)
         low, high = betaincinv(rank, max(len(self.rows) + 1 - rank, 1), [0.05, 0.95])
         return Threshold(value, float(rank / (len(self.rows) + 1)), float(low), float(high))
+
+    def _rank(self, value: float) -> int:
+        return len(self.rows) - int(np.searchsorted(self.rows, value, side="right")) + 1
 
 
 def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
@@ -56,7 +67,7 @@ def _cut(ascending: np.ndarray, share: float, *, fitted: bool) -> float:
     share allows: never more than twice as many or, if `fitted`, the two highest where that is more.
     """
     tail = _fitted(ascending, share) if fitted else _drawn(ascending, share)
-    most = max(share + min(share, _SUSPECT / len(ascending)), 3 * fitted / (len(ascending) + 1))
+    most = max(share + min(share, _SUSPECT / len(ascending)), (_PASSED + 1) * fitted / (len(ascending) + 1))
     return min(max(tail, _conformal(ascending, most)), _conformal(ascending, share))
 
 
