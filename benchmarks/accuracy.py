@@ -118,7 +118,7 @@ def part_epsilon(campuses, runs, plots):
         axes.set_xticks(epsilons, map(str, epsilons))
         axes.set_ylim(alone.mean() - 0.04, alone.mean() + 0.14)
         axes.minorticks_off()
-    figure.axes[0].legend(frameon=False, loc="upper left")
+    figure.axes[1].legend(frameon=False, loc="upper left")
     figure.savefig(plots / "epsilon.png", dpi=110)
     show("By epsilon, and the task that gains least over alone", table)
 
