@@ -127,12 +127,9 @@ def test_the_order_of_rooms_and_rows_does_not_change_the_shared_model(tmp_path):
 def test_a_room_too_small_for_a_threshold_is_counted_out(out):
     frames = campuses.frames(tasks=["air"], rooms=2, rows=30)
     frames["room-1"]["air"] = frames["room-1"]["air"][:3]
-    run = train(out, frames)
-    notes = homeroom.summarise(run).notes
-    rate = run.cell("room-0", "air").model.normal.threshold(run.manifest.settings.alerts).rate
-    assert 1 / 31 <= rate <= 3 / 31
+    notes = homeroom.summarise(train(out, frames)).notes
     assert "air in room-1: no model from these 3 rows: a threshold needs 8 normal rows, and it has 3" in notes
-    assert f"air in room-0: too few rows for a false-alert budget of 1%; expect up to {rate:.1%}" in notes
+    assert "air in room-0: too few rows for a false-alert budget of 1%; expect up to 3.2%" in notes
 
 
 def test_a_room_that_learns_its_incidents_alone_keeps_its_false_alert_budget(out):
