@@ -70,6 +70,15 @@ class Table:
         """(rows,), NaN where unknown."""
         return self.frame[LABEL].to_numpy()
 
+    def narrowed(self, task: Task) -> "Table":
+        """With only the features of `task`, which a shared model knows. The others are the room's own."""
+        if (len(task.numbers), len(task.categories)) == (len(self.task.numbers), len(self.task.categories)):
+            return self
+        own = [name for name in self.task.feature_names if name not in task.feature_names]
+        narrow = self.task.model_copy(update={"numbers": task.numbers, "categories": task.categories})
+        held = None if self.held is None else self.held.drop(own)
+        return Table(narrow, self.source, self.frame.drop(own), self.carried, held)
+
     def take(self, rows: np.ndarray | slice) -> "Table":
         """The rows at these positions."""
         carried = self.carried[rows] if self.carried.width else self.carried

@@ -34,7 +34,7 @@ def alone(training: TrainingSettings, table: Table, trunk: np.ndarray | None = N
 
 def personal(training: TrainingSettings, model: TaskModel, table: Table, pull: float) -> TaskModel:
     """Go on training the whole network on one table, held to where it began by `pull`."""
-    recipe = _in_room(training, table)
+    recipe, table = _in_room(training, table), table.narrowed(model.task)
     counted = replace(model, bins=replace(model.bins, count=len(table)))
     objective = Objective(begin(recipe, [counted], rooms=1).public, _transport(recipe.plan([table.task], 1), table))
     state = Iterate(objective.vector())

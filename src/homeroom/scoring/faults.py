@@ -21,7 +21,7 @@ def faults(shared: TaskModel, table: Table) -> list[str]:
     """A sentence for each kind of fault. The shared bins hold this room's rows too, so only their middle is trusted."""
     if len(table) < _FEWEST:
         return []
-    table, found = thinned(table, _MOST), dict[str, list[str]]()
+    table, found = thinned(table, _MOST).narrowed(shared.task), dict[str, list[str]]()
     for column, number in enumerate(table.task.numbers):
         usual = shared.bins.quantiles[column] if shared.bins.located[column] and number.type == "number" else None
         if fault := _column_fault(table.numbers[:, column], usual):

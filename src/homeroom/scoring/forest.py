@@ -40,7 +40,7 @@ class SharedForest:
     out_of_bag: bool = False  # whether to judge each row by the trees that never learnt from it
 
     def judge(self, table: Table) -> Views:
-        model, features = self.model, features_of(table)
+        model, features = self.model, features_of(table.narrowed(self.model.task))
         assert model.trees is not None
         chosen = ~trees.bags(features.keys(), len(model.trees.roots)) if self.out_of_bag else None
         x = np.nan_to_num(model.points(features))

@@ -25,7 +25,7 @@ class AdaptedMixtures:
 
     def judge(self, table: Table) -> Views:
         model = self.model
-        points = model.points(features_of(table))
+        points = model.points(features_of(table.narrowed(model.task)))
         rows, readings = zip(*(mixtures.surprise(mixture, points) for mixture in model.mixtures), strict=True)
         surprise = reduce(np.add, rows) / len(rows)
         views = {"mixtures": surprise}
@@ -66,12 +66,12 @@ def _incidents(model: TaskModel, table: Table, normal: np.ndarray) -> Mixture | 
         start, worth = shared, model.knows_incidents * shared.evidence[0]
     else:
         start, worth = _adapt(model.whole, normal), 0.0
-    points = model.points(features_of(thinned(table.take(known), _MOST_ROWS)))
+    points = model.points(features_of(thinned(table.take(known), _MOST_ROWS).narrowed(model.task)))
     return mixtures.update(start, _sums(start, points), 0.0, 2 * points.shape[1], mean_prior=0.2 + worth)
 
 
 def _points(model: TaskModel, table: Table) -> np.ndarray:
-    return model.points(features_of(thinned(normal_rows(table), _MOST_ROWS)))
+    return model.points(features_of(thinned(normal_rows(table), _MOST_ROWS).narrowed(model.task)))
 
 
 def _sums(mixture: Mixture, points: np.ndarray) -> Sums:

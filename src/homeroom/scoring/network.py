@@ -24,7 +24,7 @@ class TunedNetwork:
 
     def judge(self, table: Table) -> Views:
         model = self.model
-        label, found = _outputs(model, features_of(table))
+        label, found = _outputs(model, features_of(table.narrowed(model.task)))
         if model.task.kind == "classification":
             return {"network": np.exp(network.log_softmax(label))}
         if model.task.kind == "regression":
@@ -50,7 +50,7 @@ def _outputs(model: TaskModel, features: Features) -> tuple[np.ndarray, np.ndarr
 def fit(model: TaskModel, table: Table) -> TunedNetwork:
     """A few Newton steps on the heads, held to the shared ones. Their curvature is bounded, so no step overshoots."""
     assert model.layers is not None
-    features, shape = features_of(thinned(table, _MOST_ROWS)), model.shape
+    features, shape = features_of(thinned(table, _MOST_ROWS).narrowed(model.task)), model.shape
     layers = _without_unseen_hours(model.layers, table) if model.clocked and shape.hidden else model.layers
     batch = model.batch(features, features.keys())
     outputs, seen = network.forward(layers, model.inputs(batch.z, batch.categories))
@@ -84,7 +84,7 @@ def _without_unseen_hours(layers: Layers, table: Table) -> Layers:
 
 def optimism(expert: TunedNetwork, table: Table) -> np.ndarray:
     """(rows,) how much odder each training row would look, had the denoiser never been taught it."""
-    spared = sparing.spared(table, features_of(table).keys())
+    spared = sparing.spared(table, features_of(table.narrowed(expert.model.task)).keys())
     if not 0 < spared.mean() < 0.5:
         return np.ones(len(table))
     parts = (thinned(table.take(np.flatnonzero(rows)), _MOST_ROWS) for rows in (spared, ~spared & is_normal(table)))

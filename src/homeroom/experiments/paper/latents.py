@@ -21,7 +21,7 @@ def sample(models: Mapping[str, TaskModel], tables: Mapping[str, Table]) -> tupl
     """(rows, hidden) points of the latent space, and (rows,) their tasks."""
     parts = []
     for task, table in tables.items():
-        model, features = models[task], features_of(thinned(table, _ROWS))
+        model, features = models[task], features_of(thinned(table, _ROWS).narrowed(models[task].task))
         assert model.layers is not None
         inputs = model.plain_inputs(features)
         parts.append(network.forward(model.layers, inputs)[1].heads)
