@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
+import select
 import shutil
 import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import numpy as np
 import polars as pl
@@ -21,11 +26,14 @@ pytest.importorskip("paho.mqtt", reason="needs the extra `live`")
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 from homeroom.api.marks import FOLDER
+from homeroom.campus.loading import find_settings, load_campus
+from homeroom.campus.table import TIME
 from homeroom.live.broker import Message
 from homeroom.live.metrics import Metrics
 from homeroom.live.room import Room
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
+MANUAL = Path(__file__).parents[2] / "docs" / "live.md"
 SETTINGS = """
 timezone = "Europe/London"
 [tasks.iot]
@@ -111,6 +119,40 @@ def school(trained, tmp_path):
     return School(shutil.copytree(trained, tmp_path / "school"))
 
 
+class Site(School):
+    """A room that has no run yet, where a topic is a device's name."""
+
+    def __init__(self, folder, zone="UTC", settings=""):
+        super().__init__(folder)
+        self.room.mkdir(parents=True)
+        topics = '"{device}" = { task = "iot" }\n"up/#" = { task = "iot" }\n"{device}/{column}" = { task = "iot" }'
+        (self.campus / "homeroom.toml").write_text(f'timezone = "{zone}"\n{settings}\n[live.topics]\n{topics}\n')
+        self.restart()
+
+    def restart(self):
+        self.watching = self.watched()
+
+    def send(self, now, *payloads, topic="air", **flags):
+        self.watching.take([Message(topic, json.dumps(one).encode(), **flags) for one in payloads], now)
+        self.watching.tick(now)
+
+    def rows(self):
+        """As they were recorded, without their times, receipts, devices and empty cells."""
+        rows = self.recorded().drop("time", "row", "device", strict=False).to_dicts()
+        return [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+
+    def times(self):
+        return [datetime.fromisoformat(time).timestamp() for time in self.recorded()["time"]]
+
+    def read_back(self):
+        return load_campus(self.campus, find_settings(self.campus)).tables["room-01"]["iot"].frame.sort(TIME)
+
+
+@pytest.fixture
+def site(tmp_path):
+    return lambda *given, **named: Site(tmp_path, *given, **named)
+
+
 def _free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -126,12 +168,13 @@ class Mosquitto:
     def __init__(self, program, folder):
         self.program, self.folder, self.port, self.process = program, folder, _free_port(), None
         self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.settings = re.findall(r"```ini\n(.*?)```", MANUAL.read_text(), re.DOTALL)[0].splitlines()
 
     def start(self, *lines):
         config = self.folder / "mosquitto.conf"
-        common = ["user root"] * (os.getuid() == 0) + ["persistence true", f"persistence_location {self.folder}/"]
+        common = ["user root"] * (os.getuid() == 0) + [f"persistence_location {self.folder}/"]
         listener = [f"listener {self.port} 127.0.0.1", *(lines or ["allow_anonymous true"])]
-        config.write_text("\n".join([*common, "max_queued_messages 0", *listener, ""]))
+        config.write_text("\n".join([*common, *self.settings, *listener, ""]))
         self.process = subprocess.Popen([self.program, "-c", config], stderr=subprocess.DEVNULL)
 
         def listens():
@@ -152,9 +195,10 @@ class Mosquitto:
         client.loop_start()
         return client
 
-    def publish(self, messages, client=None):
+    def publish(self, messages, client=None, qos=1):
         client = client or self.client()
-        for sent in [client.publish(one.topic, one.payload, qos=1, retain=one.retained) for one in messages]:
+        sending = [client.publish(one.topic, one.payload, qos=qos, retain=one.retained) for one in messages]
+        for sent in [*sending, client.publish("all/has/been/read/by/now", qos=1)]:
             sent.wait_for_publish(60)
         client.disconnect()
         client.loop_stop()
@@ -167,6 +211,30 @@ def mosquitto(tmp_path):
     broker = Mosquitto(program, tmp_path)
     yield broker
     broker.stop()
+
+
+@pytest.fixture
+def older_broker(mosquitto):
+    """Mosquitto behind a port that meets MQTT 5 with `refusal`, which may be nothing, and hangs up."""
+
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            first = self.request.recv(4096)
+            if b"MQTT\x04" not in first:
+                self.request.sendall(server.refusal)
+                return
+            with suppress(OSError), socket.create_connection(("127.0.0.1", mosquitto.port)) as broker:
+                broker.sendall(first)
+                ends = {self.request: broker, broker: self.request}
+                while content := (ready := select.select(list(ends), [], [])[0][0]).recv(65_536):
+                    ends[ready].sendall(content)
+
+    server = ThreadingTCPServer(("127.0.0.1", 0), Relay)
+    server.daemon_threads, server.refusal, server.url = True, b"", f"mqtt://127.0.0.1:{server.server_address[1]}"
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
 
 
 @pytest.fixture

@@ -3,9 +3,12 @@
 import ipaddress
 import json
 import logging
+import os
+import ssl
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,7 +23,7 @@ from typer.testing import CliRunner
 
 from homeroom import HomeroomError
 from homeroom.cli import app
-from homeroom.live.broker import Broker, Message, Subscription
+from homeroom.live.broker import WINDOW, Broker, Message, Subscription
 from homeroom.live.watch import watch
 
 
@@ -153,29 +156,195 @@ def test_episodes_reach_every_destination_after_failures_and_name_no_pupil(
     assert "no episode" in str(CliRunner().invoke(app, ["mark", "0123", "true"]).exception)
 
 
-def certificate(folder):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
+def stamped(seconds):
+    return [Message("zigbee2mqtt/a", b'{"co2":700,"last_seen":%.3f}' % second) for second in seconds]
+
+
+def test_the_manual_s_settings_keep_qos_0_readings_and_their_times(school, mosquitto, caplog, monkeypatch):
+    mosquitto.start()
+    seconds = range(now := int(time.time()) - 3000, now + 2500)  # more than one window, and than Mosquitto's default
+    with monkeypatch.context() as patch:
+        patch.setattr(Subscription, "acknowledge", lambda *_: None)
+        with watching(school, mosquitto.url, caplog):
+            mosquitto.publish(stamped(seconds[:5]), qos=0)
+            school.until(lambda: lines(school) == 5)
+    for path in (school.room / "iot").iterdir():
+        path.unlink()  # as if it had been killed before it wrote them
+    mosquitto.publish(stamped(seconds[5:]), qos=0)
+    mosquitto.stop()
+    mosquitto.start()
+    with watching(school, mosquitto.url, caplog):
+        school.until(lambda: lines(school) == len(seconds))
+    assert [datetime.fromisoformat(one).timestamp() for one in school.recorded()["time"]] == list(seconds)
+    assert "gap" not in caplog.text and "clock" not in caplog.text
+
+
+@pytest.mark.parametrize("count", [0, WINDOW + 10])
+def test_messages_from_the_queue_are_told_from_new_ones(school, mosquitto, count):
+    mosquitto.start()
+    assert connect(mosquitto.url)
+    mosquitto.publish([Message("a", b"1")] * count, qos=0)
+    subscribed, received = threading.Event(), []
+    subscription = Subscription(Broker.at(mosquitto.url), "edge", ["a"], [], subscribed.set)
+
+    def receive():
+        received.extend(messages := subscription.receive())
+        subscription.acknowledge(messages)
+        return subscribed.is_set()
+
+    school.until(lambda: receive() and subscription._backlog is None)
+    mosquitto.publish([Message("a", b"2")], qos=0)
+    school.until(lambda: receive() and len(received) > count)
+    subscription.close()
+    assert [one.waited for one in received] == [True] * count + [False]
+
+
+@pytest.mark.parametrize(("settings", "forgets"), [(["persistence true"], False), ([], True)])
+def test_readings_that_a_broker_did_not_keep_are_reported_as_a_gap(school, mosquitto, caplog, settings, forgets):
+    mosquitto.settings, now = settings, int(time.time())
+    mosquitto.start()
+    with watching(school, mosquitto.url, caplog):
+        mosquitto.publish(stamped(range(now - 100, now - 60, 10)), qos=0)
+        school.until(lambda: lines(school) == 4)
+    os.utime(school.room / ".live" / "listening", (now - 65, now - 65))
+    mosquitto.publish(stamped(range(now - 60, now, 10)), qos=0)
+    mosquitto.stop()
+    mosquitto.start()
+    with watching(school, mosquitto.url, caplog):
+        mosquitto.publish(stamped([now]), qos=0)
+        school.until(lambda: lines(school) == 5)
+    start, end = (one for one in school.events() if one["kind"] == "gap")
+    assert datetime.fromisoformat(start["start"]).timestamp() == now - (65 if forgets else 70)
+    assert datetime.fromisoformat(end["end"]).timestamp() >= now
+    assert ("forgot this session" in caplog.text) == forgets
+
+
+@pytest.mark.parametrize("refusal", [b"", b"\x20\x02\x00\x01"])
+def test_a_broker_of_mqtt_3_needs_no_option_and_keeps_the_session(school, mosquitto, older_broker, caplog, refusal):
+    mosquitto.start()
+    older_broker.refusal = refusal
+    with watching(school, older_broker.url, caplog):
+        assert Broker.at(older_broker.url).publish("zigbee2mqtt/a", '{"co2":700,"n":0}')
+        school.until(lambda: lines(school) == 1)
+    mosquitto.publish(numbered(range(1, 50)), qos=0)
+    with watching(school, older_broker.url, caplog):
+        school.until(lambda: lines(school) == 50)
+    assert school.recorded()["n"].to_list() == list(range(50))
+    assert "in MQTT 3.1.1" in caplog.text and "Trying again" not in caplog.text and "gap" not in caplog.text
+
+
+def test_a_port_that_only_hangs_up_is_reported_and_tried_again(older_broker, caplog):
+    subscription = Subscription(Broker.at(older_broker.url), "edge", ["a"], [], lambda: None)
+    for _ in range(1000):
+        if subscription.receive() or caplog.text.count("does not answer in MQTT") == 2:
+            break
+    assert caplog.text.count("does not answer in MQTT") == 2
+
+
+def certificate(folder, name="test", issuer=None, *, address="127.0.0.1", days=1):
+    """Its file and its key's. One without an `issuer` is an authority that lacks `keyUsage`, as many do."""
+    key, subject, now = ec.generate_private_key(ec.SECP256R1()), f"CN={name}", datetime.now(UTC)
+    signer = serialization.load_pem_private_key(issuer[1].read_bytes(), None) if issuer else key
+    names = map(x509.Name.from_rfc4514_string, (f"CN={issuer[0].stem}" if issuer else subject, subject))
     made = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
+        x509.CertificateBuilder(*names, key.public_key(), 1, now - timedelta(days=2), now + timedelta(days=days))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))]), False)
+        .add_extension(x509.BasicConstraints(issuer is None, None), True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False)
+        .sign(signer, hashes.SHA256())
     )
-    pem = serialization.Encoding.PEM
-    (folder / "cert.pem").write_bytes(made.public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / "cert.pem", folder / "key.pem"
+    pem, files = serialization.Encoding.PEM, (folder / f"{name}.pem", folder / f"{name}.key")
+    files[0].write_bytes(made.public_bytes(pem))
+    files[1].write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return files
+
+
+def check_strictly(monkeypatch, strict):
+    """As Python does from 3.13, or as it did before."""
+
+    def create(*given, usual=ssl.create_default_context, **named):
+        context = usual(*given, **named)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_STRICT * strict
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", create)
+
+
+def connect(url):
+    subscribed = threading.Event()
+    subscription = Subscription(Broker.at(url), "edge", ["a"], [], subscribed.set)
+    for _ in range(200):
+        if subscription.receive() or subscribed.is_set():
+            break
+    subscription.close()
+    return subscribed.is_set()
+
+
+@pytest.mark.parametrize("version", ["TLSv1_2", "TLSv1_3"])
+def test_a_missing_or_refused_client_certificate_is_named(mosquitto, monkeypatch, tmp_path, version):
+    authority, url = certificate(tmp_path, "authority"), mosquitto.url.replace("mqtt", "mqtts")
+    cert, key = certificate(tmp_path, "broker", authority)
+    files = f"cafile {authority[0]}", f"certfile {cert}", f"keyfile {key}"
+    mosquitto.start(*files, "require_certificate true", "allow_anonymous true")
+    monkeypatch.setenv("HOMEROOM_MQTT_CA", str(authority[0]))
+    check_strictly(monkeypatch, False)
+
+    def limited(usual=ssl.create_default_context, **named):
+        context = usual(**named)
+        context.maximum_version = ssl.TLSVersion[version]
+        return context
+
+    def use(cert, key):
+        monkeypatch.setenv("HOMEROOM_MQTT_CERT", str(cert))
+        monkeypatch.setenv("HOMEROOM_MQTT_KEY", str(key))
+
+    monkeypatch.setattr(ssl, "create_default_context", limited)
+    with pytest.raises(HomeroomError, match=r"speaks TLS\. Write --mqtt with mqtts://"):
+        connect(mosquitto.url)
+    with pytest.raises(HomeroomError, match=r"requires a client certificate.*HOMEROOM_MQTT_CERT"):
+        connect(url)
+    use(*certificate(tmp_path, "stranger"))
+    with pytest.raises(HomeroomError, match="refused the client certificate"):
+        connect(url)
+    use(*certificate(tmp_path, "edge", authority))
+    assert connect(url)
+
+
+def test_tls_at_a_plain_port_is_named(mosquitto):
+    mosquitto.start()
+    with pytest.raises(HomeroomError, match="does not speak TLS"):
+        connect(mosquitto.url.replace("mqtt", "mqtts"))
+
+
+@pytest.mark.parametrize(
+    ("flaw", "is_trusted", "complaint"),
+    [
+        ({}, True, "strict checks.*key usage"),
+        ({}, False, "not trusted.*Set HOMEROOM_MQTT_CA"),
+        ({"address": "127.0.0.2"}, True, "for another name"),
+        ({"days": -1}, True, "expired. Renew"),
+    ],
+)
+def test_each_flaw_of_a_broker_s_certificate_has_its_own_mend(
+    mosquitto, monkeypatch, tmp_path, flaw, is_trusted, complaint
+):
+    authority = certificate(tmp_path, "authority")
+    cert, key = certificate(tmp_path, "broker", authority, **flaw)
+    mosquitto.start(f"certfile {cert}", f"keyfile {key}", "allow_anonymous true")
+    monkeypatch.setenv("HOMEROOM_MQTT_CA", str((authority if is_trusted else certificate(tmp_path, "other"))[0]))
+    check_strictly(monkeypatch, True)
+    with pytest.raises(HomeroomError, match=complaint) as error:
+        connect(mosquitto.url.replace("mqtt", "mqtts"))
+    assert ("HOMEROOM_MQTT_CA" in str(error.value)) != is_trusted
 
 
 def test_tls_and_credentials_come_from_the_environment(school, mosquitto, caplog, monkeypatch, tmp_path):
     (cert, key), users, url = certificate(tmp_path), tmp_path / "users", mosquitto.url.replace("mqtt", "mqtts")
     subprocess.run(["mosquitto_passwd", "-c", "-b", users, "edge", "right-secret"], check=True)
     mosquitto.start(f"certfile {cert}", f"keyfile {key}", f"password_file {users}")
+    check_strictly(monkeypatch, False)
     monkeypatch.setenv("HOMEROOM_MQTT_USERNAME", "edge")
     monkeypatch.setenv("HOMEROOM_MQTT_PASSWORD", "wrong-secret")
     for complaint in ("certificate is not trusted", "refused the connection"):

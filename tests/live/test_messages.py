@@ -72,6 +72,7 @@ def test_malformed_messages_are_counted_and_skipped(school):
 
 
 names = st.sampled_from(["co2", "CO2", "value", "field", "label", "time", "ts", "row", "1", "nan", "a;b", "a.b", "*"])
+names |= st.sampled_from(["101_co2", "PM2.5", "1e5", "5ppm", "2026-03-02", "2 Mar 26", "12:30", "_value", "a,b", "=a"])
 leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
 objects = st.recursive(leaves, lambda inner: st.dictionaries(names | st.text(max_size=4), inner, max_size=4))
 

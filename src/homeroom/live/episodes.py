@@ -24,7 +24,7 @@ _GIVEN_UP = 31 * 86_400  # a device that has been silent for so long is taken to
 _MOST_SOURCES = 50  # listed for one episode
 _CATEGORY = re.compile(r' is ".*"\)')  # a reason's quoted values, which may be names
 
-Kind = Literal["unusual", "limit", "silent"]
+Kind = Literal["unusual", "limit", "silent", "gap"]
 
 
 class Alert(NamedTuple):
@@ -111,8 +111,8 @@ class Episodes:
             if found.episode.kind != "silent" and max(latest - found.last, now - found.touched) >= GAP:
                 self._end(place, found.last)
 
-    def listen(self, task: str, heard: Mapping[str, float], patience: float, now: float) -> None:
-        """Start and end episodes of silence. Devices that fall silent within an hour of each other share one."""
+    def listen(self, task: str, heard: Mapping[str, float], patience: float, now: float, *, opens: bool = True) -> None:
+        """End episodes of silence and, if it `opens`, start them. Devices that fall silent within an hour share one."""
         times = {digest(series): time for series, time in heard.items() if now - time < _GIVEN_UP}
         silent = {source for source, time in times.items() if patience and now - time > patience}
         for place, found in self._of(task):
@@ -122,7 +122,7 @@ class Episodes:
                 silent -= set(found.silent)
                 if not found.silent:
                     self._end(place, max(back))
-        if not silent:
+        if not (silent and opens):
             return
         recent = (one for _, one in self._of(task) if one.episode.kind == "silent" and now - one.touched < GAP)
         if (joined := next(recent, None)) is None:
@@ -132,6 +132,11 @@ class Episodes:
             joined = self._start(f"{task}/silent/{now}", task, "silent", start, reason, sorted(silent), now)
         joined.silent += sorted(silent)
         joined.episode.sources = sorted({*joined.episode.sources, *silent})
+
+    def add_gap(self, task: str, start: float, end: float, reason: str) -> None:
+        """A gap is over by the time that it is known."""
+        self._start(f"{task}/gap/", task, "gap", start, reason, [], end)
+        self._end(f"{task}/gap/", end)
 
     def save(self) -> list[Episode]:
         """Put all changes on disk, and return the starts and ends among them."""
@@ -171,7 +176,7 @@ class Episodes:
         episode = Episode(
             id=name, room=self._room.name, task=task, kind=kind, start=start, reason=reason, sources=sources
         )
-        self._events.append(episode.model_copy(update={"readings": int(kind != "silent")}, deep=True))
+        self._events.append(episode.model_copy(update={"readings": int(kind in ("unusual", "limit"))}, deep=True))
         self._open[place] = _Open(episode=episode, last=time, touched=now)
         return self._open[place]
 

@@ -22,6 +22,7 @@ class Metrics:
         self.deliveries = counter("deliveries", "Attempts to send an event.", ["destination", "outcome"])
         self.models = counter("model_loads", "Times that a run has been loaded.")
         self.open = gauge("open_episodes", "Episodes that have not ended.")
+        self.clocks = gauge("wrong_clocks", "Devices whose times are being corrected.", ["task"])
         self.connected = gauge("connected", "1 while the broker is connected.")
         self.seconds = Histogram(
             "homeroom_batch_seconds", "Time to score and record one batch.", registry=self.registry

@@ -21,7 +21,7 @@ from homeroom.live.metrics import Metrics
 from homeroom.storage import write_file
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0  # seconds
-_TITLES = {"unusual": "unusual readings", "limit": "a reading beyond its limit", "silent": "silence"}
+_TITLES = {"unusual": "unusual readings", "limit": "a reading beyond its limit", "silent": "silence", "gap": "a gap"}
 _log = logging.getLogger("homeroom.live")
 
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from homeroom.api.marks import row_keys
+from homeroom.api.marks import FOLDER, row_keys
 from homeroom.api.options import settings_for
 from homeroom.campus.consent import read_consent
 from homeroom.campus.layout import CONSENT
@@ -19,10 +19,13 @@ from homeroom.campus.table import TIME, Table
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Message
 from homeroom.live.budget import opening_score
+from homeroom.live.clocks import Clocks
 from homeroom.live.columns import Columns
 from homeroom.live.episodes import Alert, Episodes, Kind
 from homeroom.live.feed import Arrival, Batch, Feed, Withheld
+from homeroom.live.gaps import Gaps
 from homeroom.live.metrics import Metrics
+from homeroom.live.notices import Notices
 from homeroom.live.payloads import Malformed
 from homeroom.live.recording import Recording, append, drop_torn_line
 from homeroom.live.scorer import Scorer
@@ -33,6 +36,9 @@ from homeroom.scoring.series import SERIES
 
 _SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive
+_BRIEF = 60.0  # seconds of absence for which a forgotten session alone raises no episode
+_KEEP = "Check that the broker queues QoS 0 messages, and keeps its queue when it stops."
+_MALFORMED = "a malformed message was skipped. The metric homeroom_readings_total counts them."
 _log = logging.getLogger("homeroom.live")
 
 
@@ -55,6 +61,16 @@ class Room:
         self._feeds: dict[str, Feed] = {}
         self._scorers: dict[str, Scorer] = {}
         self._failing: set[str] = set()
+        self._has_resumed, self._lost = (
+            False,
+            (0.0, 0.0),
+        )  # the end and length of the last absence, until a queue covers it
+        # These outlast the feeds, which every new run replaces.
+        self._notices = {task: Notices(task) for task in self._topics.tasks}
+        self._gaps = {task: Gaps() for task in self._topics.tasks}
+        self._clocks = {
+            task: Clocks(campus / name / FOLDER / f"{task}.clocks", notices) for task, notices in self._notices.items()
+        }
         for task in self._topics.tasks:
             for path in Recording(campus / name / task, Settings()).recent():
                 drop_torn_line(path)
@@ -62,10 +78,29 @@ class Room:
         self._load(Run(run) if self._version else None)
         self.episodes = Episodes(campus / name, ZoneInfo(self._settings.timezone))
 
+    def resume(self, left: float | None, now: float, *, forgotten: bool = False) -> None:
+        """Note a new connection. The last ended when we `left`; the broker may have `forgotten` our session since."""
+        self._has_resumed, self._lost = True, (now, 0.0 if left is None else now - left)
+        for gaps in self._gaps.values():
+            gaps.resume(left, now)
+        if forgotten and left is not None:
+            _log.warning(
+                "The broker forgot this session, so there is a gap of %.0f s in which any readings were lost. "
+                "Turn on its persistence, if it has any.",
+                now - left,
+            )
+            for task, gaps in self._gaps.items():
+                if now - left >= _BRIEF and self._feeds[task].heard:
+                    gaps.lose("the broker kept no readings while `watch` was away")
+
     def take(self, messages: list[Message], now: float) -> None:
         """When this returns, the messages may be acknowledged."""
         self._follow_consent()
+        if not self._has_resumed:
+            self.resume(None, now)
         arrivals, counts = defaultdict[str, list[Arrival]](list), defaultdict[str, Counter[str]](Counter)
+        if any(message.waited and not message.retained for message in messages):
+            self._lost = 0.0, 0.0
         for message in messages:
             if (route := self._topics.route(message.topic)) is None:
                 counts[""]["ignored"] += 1
@@ -74,6 +109,8 @@ class Room:
                 found = self._feeds[route.task].arrivals(route, message, now)
             except (Malformed, Withheld) as why:
                 counts[route.task]["malformed" if isinstance(why, Malformed) else "withheld"] += 1
+                if isinstance(why, Malformed):
+                    self._notices[route.task].give(str(why) or _MALFORMED)
                 continue
             counts[route.task]["ignored"] += not found
             arrivals[route.task] += found
@@ -104,7 +141,11 @@ class Room:
             usual = _SILENT_WORN if feed.is_personal else _SILENT
             patience = 60 * self._settings.live.silent_minutes.get(task, usual)
             if now - self._started >= min(patience, _CATCHING_UP):
-                self.episodes.listen(task, feed.heard, patience, now)
+                # A device whose readings were lost has not been silent.
+                back, away = self._lost
+                self.episodes.listen(task, feed.heard, patience, now, opens=now - back >= min(away, patience))
+            feed.clocks.save()
+            self._metrics.clocks.labels(task).set(feed.clocks.wrong)
         self._announce()
 
     def _run_version(self) -> tuple[int, int, int] | None:
@@ -130,8 +171,9 @@ class Room:
         for name in self._topics.tasks:
             task = known.get(key(name))
             spelt = task.name if task else declared.get(key(name), name)
-            columns, recording = Columns(spelt, settings, task), Recording(self._campus / self._name / name, settings)
-            feeds[name] = Feed(columns, recording, ZoneInfo(settings.timezone), people)
+            columns = Columns(spelt, settings, task, self._notices[name])
+            recording, zone = Recording(self._campus / self._name / name, settings), ZoneInfo(settings.timezone)
+            feeds[name] = Feed(columns, recording, zone, people, self._clocks[name], self._gaps[name])
             if name in self._feeds and self._feeds[name].without_consent == people:
                 feeds[name].heard |= self._feeds[name].heard
             scorers[name] = Scorer(spelt, settings, columns, task)
@@ -177,6 +219,10 @@ class Room:
             self.episodes.add(task, _alerts("unusual", table, reasons, opens, now), now)
 
     def _announce(self) -> None:
+        for task, gaps in self._gaps.items():
+            for gap in gaps.take():
+                self.episodes.add_gap(task, *gap)
+                _log.warning("%s: there is a gap of %.0f s in its readings. %s", task, gap.end - gap.start, _KEEP)
         for episode in self.episodes.save():
             if episode.end is None:
                 self._metrics.episodes.labels(episode.task, episode.kind).inc()

@@ -50,16 +50,29 @@ def watch(
         drop_torn_line(folder / JOURNAL)
         watched = Room(Path(run), Path(campus), room, meters, Path(scores) if scores else None)
         with sending(folder, to, meters), closing(_subscription(broker, folder, filters)) as subscription:
+            _follow(subscription, watched, folder / "listening", meters, stop)
+
+
+def _follow(subscription: Subscription, room: Room, listening: Path, meters: Metrics, stop: threading.Event) -> None:
+    """The file `listening` is touched while the broker is connected, so its time says when an absence began."""
+    ticked, connection = 0.0, None
+    while not stop.is_set():
+        messages = subscription.receive()
+        if subscription.connected and subscription.connected is not connection:
+            connection, left = subscription.connected, listening.stat().st_mtime if listening.exists() else None
+            room.resume(left, connection.time, forgotten=not connection.has_session)
             ticked = 0.0
-            while not stop.is_set():
-                if messages := subscription.receive():
-                    with meters.seconds.time():
-                        watched.take(messages, time.time())
-                    subscription.acknowledge(messages)
-                if time.monotonic() - ticked > _TICK:
-                    watched.tick(time.time())
-                    meters.connected.set(subscription.is_connected)
-                    ticked = time.monotonic()
+        if messages:
+            with meters.seconds.time():
+                room.take(messages, time.time())
+            subscription.acknowledge(messages)
+        if time.monotonic() - ticked > _TICK:
+            room.tick(time.time())
+            meters.connected.set(subscription.is_connected)
+            if subscription.is_connected:
+                with writing(listening):
+                    listening.touch(mode=0o600)
+            ticked = time.monotonic()
 
 
 @contextmanager
