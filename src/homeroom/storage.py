@@ -3,12 +3,18 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import BaseFileLock, FileLock, Timeout
+
 from homeroom.errors import HomeroomError
+
+LOCK = ".homeroom.lock"
+_PATIENCE = 2.0  # seconds
 
 
 @contextmanager
@@ -20,6 +26,63 @@ def writing(path: Path) -> Iterator[None]:
         raise HomeroomError(
             f"Cannot write {path}: {error.strerror or error}. Free some space or check the folder, then try again."
         ) from error
+
+
+@contextmanager
+def locked(path: Path, busy: str, patience: float = 0) -> Iterator[None]:
+    """Hold the lock file `path`, or stop with the message `busy` after so many seconds."""
+    lock, deadline = FileLock(path, blocking=False), time.monotonic() + patience
+    with writing(path):
+        while not _acquired(lock, path):
+            if time.monotonic() > deadline:
+                raise HomeroomError(busy)
+            time.sleep(0.005)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+def _acquired(lock: BaseFileLock, path: Path) -> bool:
+    """A holder deletes the file as it lets go, so a lock counts only if its file is still the one under that name."""
+    with suppress(Timeout, FileNotFoundError):
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+        before = path.stat().st_ino
+        lock.acquire()
+        if (stamp(path) or [None])[0] == before:
+            return True
+        lock.release()
+    return False
+
+
+@contextmanager
+def changing(*, run: Path | None = None, campus: object = None) -> Iterator[None]:
+    """Keep out every other command that writes this run, or this campus if it is a folder.
+
+    Each takes the lock before it reads, or it could write back rows that were erased meanwhile.
+    """
+    locks = {}
+    if run is not None:  # beside it, since `train` replaces the folder
+        locks[run] = run.resolve().with_name(f".{run.resolve().name}{LOCK}")
+    if isinstance(campus, str | Path) and Path(campus).is_dir() and os.access(campus, os.W_OK):
+        locks[Path(campus)] = Path(campus, LOCK)
+    with ExitStack() as held:
+        for folder, path in locks.items():
+            busy = f"Another homeroom command is working on {folder}. Try again when it has finished."
+            held.enter_context(locked(path, busy, _PATIENCE))
+        yield
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """What changes whenever a file is written or replaced. None if there is none."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def write_file(path: Path, content: bytes) -> None:

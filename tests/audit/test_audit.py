@@ -8,9 +8,11 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score, roc_curve
 from typer.testing import CliRunner
 
+from homeroom.campus import long_table, times
 from homeroom.campus.loading import load_campus
 from homeroom.cli import app
 from homeroom.experiments.audit import findings, membership, neighbours, trial
+from homeroom.experiments.audit.transcript import Transcript
 from homeroom.federation import driver
 from homeroom.federation.recipe import Recipe
 from homeroom.models.bins import LEVELS
@@ -19,13 +21,15 @@ from homeroom.privacy.gate import Clip, Gate
 from homeroom.privacy.units import share_out
 
 
+def transcript(campus, settings):
+    loaded = load_campus(campus, settings)
+    return Transcript(campus, loaded, list(loaded.schema.tasks))
+
+
 @pytest.fixture(scope="module")
 def bound(frames, settings):
-    tables = load_campus(frames(), settings).tables
-    recipe = Recipe(settings.training, settings.privacy)
-    return lambda: findings.bound_epsilon(
-        trial.Trial(recipe, generator=np.random.default_rng(0)), tables, np.random.default_rng(0)
-    )[0]
+    files, recipe = transcript(frames(), settings), Recipe(settings.training, settings.privacy)
+    return lambda: findings.bound_epsilon(trial.Trial(recipe, generator=np.random.default_rng(0)), files)[0]
 
 
 def test_the_bound_stays_under_the_stated_epsilon_and_covers_every_release(bound):
@@ -38,9 +42,9 @@ def test_the_bound_stays_under_the_stated_epsilon_and_covers_every_release(bound
 def test_rounding_over_thousands_of_equal_rows_stays_within_the_bound(settings):
     rows = pl.DataFrame({"pupil": range(2700), "sex": "F", "c": 20.0, "d": 30.0, "course": "art", "label": "a"})
     campus = {room: {"marks": rows.with_columns(pupil=pl.format(room + "{}", "pupil"))} for room in "abc"}
-    tables = load_campus(campus, settings.model_copy(update={"tasks": {"marks": settings.tasks["marks"]}})).tables
+    files = transcript(campus, settings.model_copy(update={"tasks": {"marks": settings.tasks["marks"]}}))
     private = trial.Trial(Recipe(settings.training, settings.privacy), generator=np.random.default_rng(0))
-    found, _ = findings.bound_epsilon(private, tables, np.random.default_rng(0))
+    found, _ = findings.bound_epsilon(private, files)
     assert 0.9 < next(one.shift for one in found.releases if one.release == "gradient") <= 1
 
 
@@ -119,10 +123,49 @@ def test_the_command_finds_the_leak_without_privacy_and_leaves_the_campus_alone(
     found = json.loads((tmp_path / "audit/audit.json").read_text())
     canaries = next(one for one in found["membership"] if one["target"] == "canaries")
     assert found["passed"] and canaries["plain"]["auc"]["value"] >= 0.7
+    assert [one["layout"] for one in found["reading"]] == ["as saved", "wide", "long"]
+    assert all(0 < one["refused"] < one["tried"] for one in found["reading"])
     recovered = found["reconstructions"]["quiz"]
     assert recovered["plain"] > 0.8 and max(recovered["noised"], recovered["masked"]) < 0.35
     page = (tmp_path / "audit/audit.html").read_text()
     assert "Passed" in page and "<svg" in page and "&lt;b&gt;" in page and "<b>" not in page
+
+
+def a_blank_unit_splits_every_series(patch):
+    pivot = long_table._pivot
+
+    def by_what_varies(sheets, task, declared, source):
+        if sheets[0].get("unit").has_nulls():
+            patch.setattr(long_table, "_NOT_TAGS", ())
+            declared = declared.model_copy(update={"device": "unit"})
+        try:
+            return pivot(sheets, task, declared, source)
+        finally:
+            patch.setattr(long_table, "_NOT_TAGS", ("unit",))
+
+    patch.setattr(long_table, "_pivot", by_what_varies)
+
+
+def one_date_with_a_time_sends_all_to_midnight(patch):
+    joined = times._joined
+
+    def for_the_whole_file(sheet, dates, clocks, kin):
+        return times._parts(sheet, dates, kin) if times.has_own_time(dates).any() else joined(sheet, dates, clocks, kin)
+
+    patch.setattr(times, "_joined", for_the_whole_file)
+
+
+@pytest.mark.parametrize(
+    ("plant", "said"),
+    [
+        (a_blank_unit_splits_every_series, "(long), one unit changed others' rows with a blank cell under 'unit'"),
+        (one_date_with_a_time_sends_all_to_midnight, "(wide), one unit changed others' rows with '2026-03-02 10:15'"),
+    ],
+)
+def test_a_planted_fault_in_reading_fails_the_audit(small, monkeypatch, plant, said):
+    plant(monkeypatch)
+    monkeypatch.setattr(Recipe, "rounds", 3)
+    assert [said in failure for failure in findings.audit(small).failures] == [True]
 
 
 def test_the_command_fails_on_a_flaw(small, tmp_path, monkeypatch):

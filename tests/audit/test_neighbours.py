@@ -46,7 +46,7 @@ def test_one_person_moves_no_release_by_more_than_its_sensitivity(frames, settin
     second = load_campus(on_disk(with_person(campus, values), tmp_path / "with"), settings)
     assert first.schema == second.schema
 
-    trial = Trial(Recipe(settings.training, settings.privacy), generator=np.random.default_rng(0))
+    trial = Trial(Recipe(settings.training, settings.privacy), {"x9": "r2"}, generator=np.random.default_rng(0))
     one = Tap(trial.gate(first.tables))
     *_, ours = trial.steps(first.tables, one)
     other = Tap(trial.gate(second.tables), replay=one.passages)

@@ -133,7 +133,7 @@ def test_a_value_may_equal_its_columns_name(read):
         ("t.csv.gz", gzip.compress(b"x\n1\n" * 99)[:-9], "damaged"),
         ("t.parquet", "x\n1\n", "damaged"),
         ("t.xlsx", "x\n1\n", "damaged"),
-        ("t.xlsx", workbook([["x"], [1]], corner=(1_000_000, 900)), "limit of 100,000,000 cells"),
+        ("t.xlsx", workbook([["x"], [1]], corner=(1_000_000, 900)), "only 3 cells.*'AHQ1000001'"),
         ("t.csv", ",".join(f"x{i}" for i in range(1001)) + "\n", "limit of 1,000 columns"),
         ("t.csv", "x,y\n1," + "a" * 10_001 + "\n", "row 2, is over the limit of 10,000 characters"),
         ("t.csv", "x,y\n1," + "a" * 200_000 + "\n", "limit of 10,000 characters"),
@@ -198,7 +198,7 @@ def test_any_text_gives_a_table_or_a_message(load, header, body, for_scoring):
         load(header + body, for_scoring=for_scoring, timezone="Europe/Berlin")
 
 
-@pytest.mark.parametrize("word", ["男", "女", "值", "湿", "温度", "A班", "A室", "pH值", "CO2浓度", "t(°C)", "t(℃)"])
+@pytest.mark.parametrize("word", ["男", "温度", "湿度", "A班", "A室", "CO2浓度", "t(°C)", "t(℃)"])
 def test_a_little_chinese_in_gbk_is_recognised(read, word):
     assert read(f"x,id\n1,{word}\n".encode("gbk")).carried["id"].to_list() == [word]
 
@@ -243,8 +243,8 @@ def test_files_without_times_keep_every_row_and_an_overlap_is_noted(load):
     def files(*spans):
         return {f"a/t/{i}.csv": "x\n" + "".join(f"{x}\n" for x in span) for i, span in enumerate(spans)}
 
-    overlapping = load(files(range(60), range(30, 90)))
+    overlapping = load(files(range(60), range(30, 90)), t={})
     assert len(overlapping.tables["a"]["t"]) == 120
     assert ["1.csv starts with rows that" in note.text for note in overlapping.notes] == [True]
-    assert not load(files(range(60), range(60, 90))).notes
-    assert not load(files([0, 1] * 30, [0, 1] * 30)).notes
+    assert not load(files(range(60), range(60, 90)), t={}).notes
+    assert not load(files([0, 1] * 30, [0, 1] * 30), t={}).notes

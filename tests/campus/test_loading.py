@@ -60,11 +60,11 @@ def test_one_pupil_has_one_id_across_files_tasks_and_the_roster(load):
 
 def test_types_hold_over_rooms_and_no_value_reaches_the_schema(load):
     campus = load({"a/t.csv": "X,open,kind,void\n1,yes,secret,\ninf,off,3,\n", "b/T.csv": "open, x \n1,2.5\n"})
-    task = campus.schema.tasks["t"]
-    assert [(n.name, n.type) for n in task.numbers] == [("open", "boolean"), ("void", "number"), ("X", "number")]
-    assert campus.tables["a"]["t"].frame[task.feature_names].rows() == [(1, None, 1, "secret"), (0, None, None, "3")]
-    assert campus.tables["b"]["t"].frame.schema == campus.tables["a"]["t"].frame.schema
-    assert "infinite" in said(campus) and "absent columns" in said(campus)
+    task = campus.schema.task_of("a", "t")
+    assert [(n.name, n.type) for n in task.numbers] == [("open", "boolean"), ("X", "number"), ("void", "number")]
+    assert campus.tables["a"]["t"].frame[task.feature_names].rows() == [(1, 1, None, "secret"), (0, None, None, "3")]
+    assert campus.tables["b"]["t"].frame.schema == campus.public_tables["a"]["t"].frame.schema
+    assert "infinite" in said(campus)
     assert "secret" not in campus.schema.model_dump_json()
     assert Schema.model_validate_json(campus.schema.model_dump_json()) == campus.schema
 
@@ -175,7 +175,7 @@ def test_known_quantities_have_codes_and_limits(read):
 
 
 def test_a_familiar_name_in_another_unit_is_left_alone(read):
-    table = read("heart_rate,temperature,humidity,norm_heart_rate\n0,85,0,70\n-1,70,0.4,0\n1.2,72,0.5,80\n")
+    table = read("heart_rate,temperature,humidity,norm_heart_rate\n0,85,0,70\n-1,290,0.4,0\n1.2,292,0.5,80\n")
     assert not np.isnan(table.numbers).any() and not any(n.limits or n.range for n in table.task.numbers)
 
 

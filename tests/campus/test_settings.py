@@ -45,13 +45,13 @@ def test_given_settings_come_before_the_campuses_and_those_before_the_default(wr
 
 
 def test_a_draft_changes_nothing_and_publishes_no_value_until_confirmed(write):
-    folder = write({"a/t.csv": ROWS, "a/u.csv": "x,label\n1,0\n"})
+    folder = write({"a/t.csv": ROWS, "b/t.csv": ROWS, "a/u.csv": "x,label\n1,0\n"})
     text = draft_settings(folder).text
     drafted = tomllib.loads(text)
     assert not re.search("Latin|fail'|'F'|1234", str(drafted))
     assert load_campus(folder, parse_settings(drafted, "draft")).schema == load_campus(folder, Settings()).schema
 
-    confirmed = re.sub(r"(?m)^# (?=(\w+|\".*\") = )", "", text)
+    confirmed = re.sub(r"(?m)^# (?!unit )(?=(\w+|\".*\") = )", "", text)
     task = load_campus(folder, parse_settings(tomllib.loads(confirmed), "draft")).schema.tasks["t"]
     assert (task.classes, task.groups, task.categories[0].values) == (("fail", "pass"), ("F", "M"), ("Art", "Latin"))
 

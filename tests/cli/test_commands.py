@@ -31,7 +31,7 @@ def test_a_run_killed_midway_resumes_within_its_budget_and_then_scores(campus, t
 
     said = homeroom_says(*words, "--resume")
     assert said.returncode == 0, said.stderr
-    assert all(text in said.stdout for text in ("ε = 4 for each person", "ε = 4 for each row", "may be published"))
+    assert all(text in said.stdout for text in ("ε = 4 for each person", "ε = 4 for each row", "protects no pupil"))
     assert ledger.read_bytes().startswith(at_death[: at_death.rfind(b"\n")])
     assert 0.98 < Ledger(ledger).spent_this_year() / cost_of(4, 1e-5) <= 1 + 1e-9
     assert [entry.release for entry in Ledger(ledger).entries].count("bins") == 3

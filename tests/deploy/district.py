@@ -18,6 +18,7 @@ MARKER = "zq7marker"
 MARKED_NUMBER = 51.987654321
 SETTINGS = """
 [tasks.air]
+unit = "row"
 device = "serial"
 [tasks.tablet]
 kind = "classification"

@@ -136,7 +136,9 @@ def test_only_people_whom_the_roster_places_here_feed_releases(kits, campus, tmp
     (data / "roster.csv").write_text("person,room\nplain-north-0,north\nplain-north-1,east\n")
     holdings = Holdings(kit_of(kits, "north"), data)
     assert {task: len(rows) for task, rows in holdings.rows(0).items()} == {"air": 250, "tablet": 1}
-    assert "298 people are not in roster.csv" in holdings.warning
+    assert any(
+        note.text.startswith("298 rows belong to people who are not in roster.csv") for note in holdings.warnings
+    )
 
 
 @pytest.mark.parametrize("named", ["", "north"])

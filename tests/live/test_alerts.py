@@ -176,11 +176,11 @@ def test_it_records_before_any_model_and_picks_one_up_without_a_restart(school):
 
 
 def test_a_category_s_value_stays_out_of_an_episode(school):
-    school.air(0, 14).with_columns(owner=pl.lit("teacher")).write_csv(school.room / "iot.csv")
+    school.air(0, 14).with_columns(lesson=pl.lit("teacher")).write_csv(school.room / "iot.csv")
     homeroom.train(school.campus, school.run, experts=["own"], overwrite=True)
-    replay(school, school.watched(), school.air(14, 1)[:1].with_columns(owner=pl.lit("Li Ming")))
+    replay(school, school.watched(), school.air(14, 1)[:1].with_columns(lesson=pl.lit("Li Ming")))
     assert "Li Ming" in school.scores.read_text()
-    assert [one["reason"] for one in school.events()] == ["owner has a value that is new to this room"]
+    assert [one["reason"] for one in school.events()] == ["lesson has a value that is new to this room"]
 
 
 @pytest.mark.parametrize("experts", [["own", "context"], ["own"], ["network", "mixtures", "own"]])

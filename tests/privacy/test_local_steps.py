@@ -8,6 +8,7 @@ import pytest
 
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.experiments.audit.findings import bound_epsilon
+from homeroom.experiments.audit.transcript import Transcript
 from homeroom.experiments.audit.trial import Trial
 from homeroom.federation.recipe import Recipe
 from homeroom.privacy.gate import Clip, Gate
@@ -18,7 +19,7 @@ SETTINGS = find_settings({}, campuses.settings("marks", training=TRAINING))
 
 def audited(frames):
     trial = Trial(Recipe(SETTINGS.training, SETTINGS.privacy), generator=np.random.default_rng(0))
-    found, _ = bound_epsilon(trial, load_campus(frames, SETTINGS).tables, np.random.default_rng(0))
+    found, _ = bound_epsilon(trial, Transcript(frames, load_campus(frames, SETTINGS), ["marks"]))
     return found, next(one for one in found.releases if one.release == "gradient")
 
 

@@ -31,9 +31,9 @@ FRAMES = {
 wild = st.sampled_from([0.0, 1.0, -7.5, 1013.0, 1e30, -1e300, 1e-300, float("inf"), float("nan")])
 
 
-def rows_of(frames):
+def rows_of(frames, home="room-0"):
     campus = load_campus(frames, SETTINGS)
-    return campus, gather_campus(campus.tables, share_out(campus.tables, None))
+    return campus, gather_campus(campus.tables, share_out(campus.tables, {"new": home}))
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +55,8 @@ def distance(release, public, rows, others):
     return np.sqrt(sum(np.sum((after[name] - before[name]) ** 2) for name in before))
 
 
-def distances(trained, frames):
-    _, others = rows_of(frames)
+def distances(trained, frames, home="room-0"):
+    _, others = rows_of(frames, home)
     return {release: distance(release, *trained, others) for release in COMPUTATIONS}
 
 
@@ -74,7 +74,7 @@ def test_a_person_moves_no_release_by_more_than_its_bound(trained, values, repea
     frames = FRAMES
     for room, name in [(room, name) for room in FRAMES for name in TASKS] if everywhere else [("room-1", task)]:
         frames = with_rows(frames, room, name, values, repeats, pupil=pl.lit("new"))
-    found = distances(trained, frames)
+    found = distances(trained, frames, "room-1")
     assert all(distance <= 1.001 for distance in found.values()), found
     assert found["bins"] > 0.3
 
@@ -113,8 +113,8 @@ def test_a_person_counts_in_their_home_room_only():
     frames = with_rows(FRAMES, "room-0", "pose", [], 3, pupil=pl.lit("new"))
     tables = load_campus(with_rows(frames, "room-2", "link", [], 2, pupil=pl.lit("new")), SETTINGS).tables
     derived, listed = share_out(tables, None), share_out(tables, {"new": "room-2"})
-    assert derived.of["room-0", "pose"][:3].tolist() == [1 / 3] * 3
+    assert derived.of["room-0", "pose"][:3].tolist() == [0] * 3
     assert derived.of["room-2", "link"][:2].tolist() == [0, 0]
     assert listed.of["room-0", "pose"][:3].tolist() == [0] * 3
     assert listed.of["room-2", "link"][:2].tolist() == [0.5, 0.5]
-    assert [(note.room, note.text[:6]) for note in derived.notes] == [("room-2", "2 rows")]
+    assert sorted((note.room, note.text[:6]) for note in derived.notes) == [("room-0", "3 rows"), ("room-2", "2 rows")]

@@ -17,6 +17,7 @@ timezone = "Asia/Shanghai"
 [training]
 rounds = 6
 [tasks.air]
+unit = "row"
 time = "time"
 device = "device"
 [tasks."{TASK}"]
@@ -88,7 +89,7 @@ def edge(school, tmp_path):
         shutil.rmtree(run / "rooms" / room)
     manifest = school.run.manifest
     campus = manifest.campus.model_copy(update={"rooms": {"lab": manifest.campus.rooms["lab"]}})
-    manifest.model_copy(update={"campus": campus}).write(run)
+    manifest.model_copy(update={"campus": campus, "deployed": True}).write(run)
     shutil.copytree(school.train / "lab", data / "lab")
     shutil.copy(school.train / "homeroom-ledger.jsonl", data / "lab")
     return SimpleNamespace(run=run, data=data)

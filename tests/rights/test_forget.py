@@ -78,7 +78,7 @@ def test_someone_without_consent_stays_left_out_although_their_id_goes(campus, b
     for _ in range(2):
         assert plan(run, campus, person="S017").carry_out() == []
     assert spelling(campus, run) == []
-    assert re.fullmatch(r"name,pupil\n,sha256:\w{64}\nBo,S016\n", (campus / "without-consent.csv").read_text())
+    assert re.fullmatch(r"name,pupil\n(,sha256:\w{64}\n){2}Bo,S016\n", (campus / "without-consent.csv").read_text())
     band().write_csv(campus / "a/band.csv")
     assert homeroom.refresh(run, campus).cell("a", "band").rows == 20
 

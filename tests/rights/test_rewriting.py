@@ -17,7 +17,7 @@ from homeroom.rights.rewriting import rewritten
 
 def without(path, person="s017"):
     pages = survey.pages_of(path, path.parent, Settings(), {})
-    return rewritten(path, [survey.cut(page, survey.Request(person, None), Kin()) for page in pages])
+    return rewritten(path, [survey.cut(page, survey.Request((person,), None), Kin()) for page in pages])
 
 
 LINES = [

@@ -30,6 +30,6 @@ def test_a_run_that_was_interrupted_under_format_1_goes_on_within_its_budget(tmp
     frames, started = campuses.frames(tasks=["pose"]), homeroom.Run(folder / "run.unfinished").manifest.id
     before = Ledger(folder / FILE_NAME).spent_by(started)
     run = homeroom.train(frames, folder / "run", settings=campuses.settings("pose"), resume=True)
-    assert (run.manifest.id, run.manifest.format, run.manifest.together) == (started, 3, ("pose",))
+    assert (run.manifest.id, run.manifest.format, run.manifest.together) == (started, 4, ("pose",))
     assert before < Ledger(folder / FILE_NAME).spent_by(started) <= cost_of(4, 1e-5) * (1 + 1e-9)
     assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["pose"])).overall["f1"] > 0.85

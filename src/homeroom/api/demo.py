@@ -14,7 +14,7 @@ from homeroom.privacy import ledger
 from homeroom.reporting.words import Words
 from homeroom.runs.run import Run
 from homeroom.simulation import simulate
-from homeroom.storage import move_folder, write_file, writing
+from homeroom.storage import LOCK, move_folder, write_file, writing
 
 Trainer = Callable[[Path, Path, Observer], Run]  # from a campus, to a run's folder
 
@@ -55,6 +55,11 @@ def demo(
         run = (
             trainer(made.train, draft / _RUN, observe) if trainer else train(made.train, draft / _RUN, observe=observe)
         )
+        if run.manifest.ledger:  # it is about to move with the campus
+            moved = run.manifest.ledger.model_copy(
+                update={"path": out.absolute() / _CAMPUS / "train" / ledger.FILE_NAME}
+            )
+            run.manifest.model_copy(update={"ledger": moved}).write(run.folder)
         written = report(
             run, draft / _REPORT, test=made.test, campus=made.train, lang=lang, simulated=True, observe=observe
         )
@@ -90,5 +95,7 @@ def _digests(folder: Path) -> dict[Path, str]:
         ).hexdigest()
         for top in tops
         for path in (top, *top.rglob("*"))
-        if (path.is_file() or path.is_symlink()) and not path.name.startswith(ledger.FILE_NAME)
+        if (path.is_file() or path.is_symlink())
+        and not path.name.startswith(ledger.FILE_NAME)
+        and not path.name.endswith(LOCK)
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 from homeroom.campus.draft import Draft, draft_settings
 from homeroom.campus.settings import FILE_NAME
 from homeroom.errors import HomeroomError
-from homeroom.storage import write_file
+from homeroom.storage import changing, write_file
 
 
 def init(campus: str | Path, *, overwrite: bool = False) -> Draft:
@@ -15,6 +15,7 @@ def init(campus: str | Path, *, overwrite: bool = False) -> Draft:
         raise HomeroomError(
             f"{path} already exists. Add --overwrite to draft it again; its values stay, its comments go."
         )
-    draft = draft_settings(Path(campus))
-    write_file(path, draft.text.encode())
+    with changing(campus=campus):
+        draft = draft_settings(Path(campus))
+        write_file(path, draft.text.encode())
     return draft

@@ -13,7 +13,7 @@ Given = Settings | Mapping[str, Any] | str | Path | None
 def overridden(settings: Settings, **sections: Mapping[str, Any]) -> Settings:
     """`settings`, with each option that is not None put into its section."""
     changed = {
-        name: getattr(settings, name).model_dump() | {key: value for key, value in options.items() if value is not None}
+        name: dict(getattr(settings, name)) | {key: value for key, value in options.items() if value is not None}
         for name, options in sections.items()
     }
     parsed = parse_settings(changed, "The options")

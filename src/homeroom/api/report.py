@@ -11,11 +11,10 @@ from homeroom.api.options import Given, overridden, settings_for
 from homeroom.api.scoring import score
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Source, find_settings, load_campus
-from homeroom.campus.schema import Schema
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
-from homeroom.privacy import ledger as ledgers
+from homeroom.privacy.ledger import ledger_of
 from homeroom.reporting import assessment as assessments
 from homeroom.reporting import pages
 from homeroom.reporting import report as reports
@@ -111,7 +110,7 @@ def _alone(
             f"{loaded.folder or 'The campus'} has none of the rooms and tasks that the run learnt together. "
             "Give --campus the folder that it was trained on."
         )
-    schema, together = Schema(tasks=manifest.campus.tasks, rooms=rooms), manifest.settings.training
+    schema, together = loaded.schema.model_copy(update={"rooms": rooms}), manifest.settings.training
     # The rounds and step size that suit all rooms together would be unfair to one room.
     training = TrainingSettings(method="alone", experts=together.experts, seed=together.seed)
     chosen = manifest.settings.model_copy(update={"training": training})
@@ -127,13 +126,12 @@ def _assessment(run: Run, campus: Source, settings: Given, ledger: str | Path | 
     from homeroom.federation.recipe import Recipe
 
     manifest, live = run.manifest, find_settings(campus, settings)
-    if isinstance(campus, Mapping) or len(manifest.campus.rooms) > 1 or Path(campus, ledgers.FILE_NAME).exists():
+    if isinstance(campus, Mapping) or len(manifest.campus.rooms) > 1 or manifest.deployed is False:
         job = preview(campus, run.folder, settings=live, privacy=live.training.method != "pooled", ledger=ledger)
         return assessments.page(run, job.campus, job.ledger, job.plan if job.protection == "private" else None, say)
-    # An edge server keeps its ledger in its room's folder. Its tasks and plans come from the coordinator.
+    # An edge server's tasks and plans come from the coordinator.
     chosen = settings_for(manifest.settings, campus, live)
     chosen = overridden(chosen, privacy=live.privacy.model_dump(exclude_unset=True))
     loaded = load_campus(campus, chosen, known=manifest.campus)
     plan = Recipe(chosen.training, chosen.privacy).plan(loaded.schema.tasks.values(), 1) if manifest.guarantee else None
-    path = Path(ledger or Path(campus, *manifest.campus.rooms, ledgers.FILE_NAME))
-    return assessments.page(run, loaded, ledgers.Ledger(path), plan, say)
+    return assessments.page(run, loaded, ledger_of(Path(campus), ledger or live.privacy.ledger), plan, say)

@@ -8,7 +8,6 @@ from homeroom.api.options import Given, settings_for
 from homeroom.api.sources import outweighs, settings_of, sources_of
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.loading import Campus, Source, load_campus
-from homeroom.campus.schema import Schema
 from homeroom.campus.table import Note, Table
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
@@ -16,6 +15,7 @@ from homeroom.scoring import fitting
 from homeroom.scoring.faults import faults
 from homeroom.scoring.fitting import Unfit
 from homeroom.scoring.history import remembered
+from homeroom.storage import changing
 
 
 def refresh(
@@ -30,19 +30,26 @@ def refresh(
     Rooms and tasks that `campus` lacks keep their models.
     """
     run = run if isinstance(run, Run) else Run(run)
+    with changing(run=run.folder):
+        run.reopen()
+        chosen = settings_for(run.manifest.settings, campus, settings)
+        refit(run, load_campus(campus, chosen, known=run.manifest.campus), observe)
+    return run
+
+
+def refit(run: Run, loaded: Campus, observe: Observer) -> None:
+    """The caller holds the run's lock, and did so when it read the campus."""
     before = run.manifest
-    loaded = load_campus(campus, settings_for(before.settings, campus, settings), known=before.campus)
     rooms = {
         room: tuple(sorted({*before.campus.rooms.get(room, ()), *loaded.schema.rooms.get(room, ())}))
         for room in sorted({*before.campus.rooms, *loaded.schema.rooms})
     }
-    after = before.model_copy(
-        update={"settings": loaded.settings, "campus": Schema(tasks=loaded.schema.tasks, rooms=rooms)}
+    schema = loaded.schema.model_copy(
+        update={"rooms": rooms, "dialects": before.campus.dialects | loaded.schema.dialects}
     )
-    run.manifest = after
+    run.manifest = before.model_copy(update={"settings": loaded.settings, "campus": schema})
     fit_rooms(run, loaded, loaded.notes, observe)
-    after.write(run.folder)
-    return run
+    run.manifest.write(run.folder)
 
 
 def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
@@ -53,15 +60,19 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
         for room, task in run.places
         if (room, task) == (note.room, note.task)
     }
-    run.save_consent({*campus.tables, *(room for room, _ in emptied)}, campus.without_consent)
+    run.save_consent({*campus.tables, *(room for room, _ in emptied)}, campus.consent)
     for place, why in emptied.items():
         run.drop(*place, why)
+
+    homeless = [note for note in campus.withheld if (note.room, note.task) not in emptied]
+    places = [(room, task) for room, tasks in campus.schema.rooms.items() for task in tasks]
 
     def fit(place: tuple[str, str]) -> None:
         room, task = place
         table = campus.tables[room][task]
         table = marked(table, campus.folder / room) if campus.folder else table
         own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
+        own += homeless * (place == places[0])  # they have no cell of their own, and the summary must have them
         own += _remarks(room, table, shared.get(task))
         settings = settings_of(run.manifest.settings, table)
         try:
@@ -73,12 +84,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
         if model and model.experts.context:
             run.save_history(room, remembered(run.history(room, table), table))
 
-    each(
-        "Fitting each room",
-        fit,
-        [(room, task) for room, tasks in campus.schema.rooms.items() for task in tasks],
-        observe,
-    )
+    each("Fitting each room", fit, places, observe)
 
 
 def _remarks(room: str, table: Table, shared: TaskModel | None) -> Iterator[Note]:

@@ -1,6 +1,7 @@
 """`score`: new rows through each room's model."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from homeroom.errors import HomeroomError
 from homeroom.runs.run import Run
 from homeroom.scoring.history import remembered
 from homeroom.scoring.verdicts import verdicts
-from homeroom.storage import is_taken, writing
+from homeroom.storage import changing, is_taken, writing
 
 _REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
 
@@ -52,6 +53,13 @@ def score(
     if out is not None:
         _check_out(Path(out), campus, run, overwrite=overwrite)
     chosen = _with_budget(settings_for(run.manifest.settings, campus, settings), budget, episodes_per_day)
+    with changing(run=run.folder) if remember else nullcontext():
+        return _score(run, campus, out, chosen, remember, observe)
+
+
+def _score(
+    run: Run, campus: Source, out: str | Path | None, chosen: Settings, remember: bool, observe: Observer
+) -> Scored:
     loaded = load_campus(campus, chosen, known=run.manifest.campus, for_scoring=True)
     notes, places = list(loaded.notes), []
     for room, tables in loaded.tables.items():
@@ -98,10 +106,11 @@ def score_rows(
     if not _has_model(run, room, task):
         raise HomeroomError(f"{run.folder} has no model for the task {task} in {room}. {_REFRESH}")
     settings = _with_budget(run.manifest.settings, budget, episodes_per_day)
-    table, _ = load_table(rows, run.manifest.campus.tasks[task], settings)
-    frame = _judge(run, room, table, settings)
-    if remember:
-        _remember(run, room, table)
+    with changing(run=run.folder) if remember else nullcontext():
+        table, _ = load_table(rows, run.manifest.campus.task_of(room, task), settings)
+        frame = _judge(run, room, table, settings)
+        if remember:
+            _remember(run, room, table)
     return _like(rows, frame)
 
 

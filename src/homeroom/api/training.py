@@ -2,10 +2,11 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -15,6 +16,7 @@ from homeroom.api.options import Given, overridden
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Campus, Source, find_settings, load_campus
+from homeroom.campus.schema import Unit
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
@@ -23,17 +25,16 @@ from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
-from homeroom.privacy import ledger as ledgers
 from homeroom.privacy.accounting import epsilon_of
 from homeroom.privacy.gate import Gate
-from homeroom.privacy.ledger import Ledger
+from homeroom.privacy.ledger import FILE_NAME, Ledger, ledger_of
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
-from homeroom.privacy.units import share_out
+from homeroom.privacy.units import Shares, share_out
 from homeroom.runs.manifest import Manifest, Protection, guarantee_of
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
-from homeroom.storage import is_taken
+from homeroom.storage import changing, is_taken, writing
 
 _PATIENCE = 2.0  # seconds between checkpoints where no privacy is at stake
 
@@ -54,6 +55,26 @@ class Preview:
         spent, delta = self.ledger.spent_this_year(), self.campus.settings.privacy.delta
         return epsilon_of(spent, delta), epsilon_of(spent + self.plan.budget, delta)
 
+    @cached_property
+    def shares(self) -> Shares | None:
+        return share_out(self.campus.public_tables, self.campus.roster) if self.plan.privacy else None
+
+    @property
+    def notes(self) -> list[Note]:
+        return [*self.campus.notes, *(self.shares.notes if self.shares else ())]
+
+    @property
+    def units(self) -> dict[str, Unit]:
+        """Each task's unit of privacy, or `kept` if it would send nothing."""
+        return {
+            name: "kept"
+            if self.protection == "alone" or not self.recipe.shares(task)
+            else "person"
+            if task.unit == "person"
+            else "row"
+            for name, task in self.campus.schema.tasks.items()
+        }
+
 
 class Options(TypedDict, total=False):
     """What a call may set. Each overrides the settings, unless it is None."""
@@ -66,7 +87,7 @@ class Options(TypedDict, total=False):
     experts: Sequence[str] | None
     rounds: int | None
     seed: int | None
-    ledger: str | Path | None  # the default is in the campus's folder or, for frames, beside `out`
+    ledger: str | Path | None  # else `privacy.ledger`, else in the campus's folder or, for frames, beside `out`
 
 
 def preview(campus: Source, out: str | Path, **options: Unpack[Options]) -> Preview:
@@ -83,8 +104,10 @@ def preview(campus: Source, out: str | Path, **options: Unpack[Options]) -> Prev
     method, tasks = chosen.training.method, loaded.schema.tasks.values()
     if method == "alone" or not (method == "pooled" or any(map(recipe.shares, tasks))):
         protection, recipe = "alone", Recipe(chosen.training, None)
-    path = options.get("ledger") or (loaded.folder or Path(out).resolve().parent) / ledgers.FILE_NAME
-    return Preview(loaded, recipe, recipe.plan(tasks, len(loaded.tables)), protection, Ledger(Path(path)))
+    named = options.get("ledger") or chosen.privacy.ledger
+    beside = Path(named or Path(out).resolve().parent / FILE_NAME)
+    ledger = ledger_of(loaded.folder, named) if loaded.folder else Ledger(beside)
+    return Preview(loaded, recipe, recipe.plan(tasks, len(loaded.tables)), protection, ledger)
 
 
 def train(
@@ -103,31 +126,42 @@ def train(
     """
     workshop = Workshop(Path(out))
     workshop.check(resume=resume, overwrite=overwrite)
-    job = preview(campus, out, **options)
+    with writing(workshop.out):
+        workshop.folder.parent.mkdir(parents=True, exist_ok=True)
+    with changing(run=workshop.out, campus=campus):
+        workshop.check(resume=resume, overwrite=overwrite)  # again, since another command may just have finished
+        _train(preview(campus, out, **options), workshop, resume, overwrite, generator, observe)
+    return Run(out)
+
+
+def _train(
+    job: Preview, workshop: Workshop, resume: bool, overwrite: bool, generator: Generator | None, observe: Observer
+) -> None:
     wanted = Manifest(
         id=uuid.uuid4().hex,
         started=datetime.now(UTC),
         protection="none" if generator and job.protection == "private" else job.protection,
         settings=job.campus.settings,
         campus=job.campus.schema,
+        kept=tuple(name for name, task in job.campus.schema.tasks.items() if not job.recipe.may_send(task)),
+        deployed=False,
     )
     if resume and not overwrite and workshop.is_finished(wanted):
-        return Run(out)
+        return
     with nullcontext() if wanted.protection == "alone" else job.ledger.held():
         if wanted.protection == "private" and not (resume and is_taken(workshop.folder)):
             job.ledger.require_room_for(job.plan.budget, wanted.settings.privacy)
         manifest, progress = workshop.open(wanted, resume=resume)
-        run, notes = Run(workshop.folder, manifest), list(job.campus.notes)
+        run = Run(workshop.folder, manifest)
         try:
             if manifest.protection != "alone":
-                notes += _train_together(job, run, workshop, progress, generator, observe)
+                _train_together(job, run, workshop, progress, generator, observe)
         except HomeroomError:
             if not job.ledger.spent_by(manifest.id):
                 workshop.discard()  # nothing that it holds cost any privacy
             raise
-        fit_rooms(run, job.campus, notes, observe)
+        fit_rooms(run, job.campus, job.notes, observe)
         workshop.finish(run.manifest)
-    return Run(out)
 
 
 def _train_together(
@@ -137,16 +171,15 @@ def _train_together(
     progress: Progress | None,
     generator: Generator | None,
     observe: Observer,
-) -> Iterable[Note]:
+) -> None:
     manifest, recipe, plan, tasks = run.manifest, job.recipe, job.plan, job.campus.schema.tasks
     private = manifest.protection == "private"
     if private:
-        job.ledger.require_room_for(plan.budget - job.ledger.spent_by(manifest.id), job.campus.settings.privacy)
+        job.ledger.require_room_for(plan.budget, job.campus.settings.privacy, manifest.id)
     else:
         job.ledger.charge(manifest.id, "unprotected run", 0.0)
-    shares = share_out(job.campus.tables, job.campus.roster) if plan.privacy else None
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
-    transport = SideBySide(gather_campus(job.campus.tables, shares), gate)
+    transport = SideBySide(gather_campus(job.campus.public_tables, job.shares), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
     with threadpool_limits(1, "blas"):
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
@@ -160,9 +193,9 @@ def _train_together(
     models = progress.models
     outcome = {
         "guarantee": guarantee_of(plan) if private else None,
+        "ledger": job.ledger.standing(job.campus.settings.privacy, manifest.id) if private else None,
         "together": tuple(models),
         "drowned": tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in models),
     }
     run.manifest = manifest.model_copy(update=outcome)
     run.save_shared(Shared(models, progress.history))
-    return shares.notes if shares else []

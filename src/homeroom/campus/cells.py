@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a truth, an id, or nothing."""
+"""What the text of one cell means: a number, a truth, a date, an id, or nothing."""
 
 import re
 import unicodedata
@@ -17,6 +17,14 @@ BLANKS = frozenset(
 MISSING = BLANKS | {"na", "nan", "nat", "none", "unknown", "未知", "缺失"}
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "是"), 1.0) | dict.fromkeys(("false", "no", "n", "off", "否"), 0.0)
 
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+DATE = re.compile(
+    rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?![\d.])|\d{{2,4}}年\d\d?月|\d{{8}}[T ]\d\d"
+    rf"|({WEEKDAY},? )?(\d\d?\w{{0,2}}[-. /]+{MONTH}[-., /]+|{MONTH}\.? \d\d?\w{{0,2}},? )\d\d",
+    re.IGNORECASE,
+)
+
 AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
 # One unit for each quantity, so that dropping it cannot mix scales.
 _NUMBER = re.compile(r"([-+]?)([\d.,][\d.,' ]*?)(e[-+]?\d+)?(-?) ?(?:%|°c|ppm|bpm|hpa|dbm?|lux|lx)?", re.ASCII)
@@ -30,15 +38,13 @@ def clean(text: str) -> str:
     return re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFKC", text)).strip()
 
 
-def parse_number(text: str, decimal: str | None) -> float | None:
+def parse_number(text: str, decimal: str) -> float | None:
     """The number that `text` spells, or None. `decimal` is the file's decimal mark, which only `1,234` needs."""
     text = re.sub(r"^\((.*)\)$", r"-\1", clean(text).lower().replace("−", "-").replace("’", "'"))
     if not (match := _NUMBER.fullmatch(text)):
         return None
     sign, digits, exponent, minus = match.groups("")
     if AMBIGUOUS.fullmatch(digits) and not exponent:
-        if decimal is None and "," in digits:
-            return None
         digits = digits.replace("." if decimal == "," else ",", "")
     elif not exponent and (grouped := _GROUPED.fullmatch(digits)):
         digits = grouped[1].replace(grouped[2], "") + (grouped[3] or "")

@@ -1,35 +1,42 @@
-"""From one room's sheets to its table, laid out by the task's schema."""
+"""From one room's sheets to its table. Each row is read by the task's schema and its own cells."""
 
 import math
-from dataclasses import replace
-from functools import lru_cache
+import operator
+from functools import lru_cache, reduce
 
-import numpy as np
 import polars as pl
 
+from homeroom.campus import quantities
 from homeroom.campus.cells import TRUTHS, as_text, clean, identifier, parse_number, person_id, translate
 from homeroom.campus.names import key, listing, named_for, suggestion, usual_role
+from homeroom.campus.repeats import overlaps, without_repeats
 from homeroom.campus.schema import Category, Number, Task
-from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings
+from homeroom.campus.settings import FILE_NAME, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Table
-from homeroom.campus.times import Kin, read_times, time_columns
+from homeroom.campus.time_columns import time_columns
+from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
-
-_OVERLAP = 20  # rows in the same order
 
 
 def build_table(
     sheets: list[Sheet], task: Task, declared: TaskSettings, source: str, *, for_scoring: bool
 ) -> tuple[Table, list[str]]:
     """The table, and notes on what was left out."""
-    features = set(map(key, task.feature_names))
-    taken = features | {key(name) for name in (task.label or "label", task.group, *declared.ignore) if name}
-    free = [[column.name for found, column in sheet.columns.items() if found not in taken] for sheet in sheets]
-    when = [time_columns(s, task.time, names) if task.time else [] for s, names in zip(sheets, free, strict=True)]
-    kin = Kin([columns[0] for columns in when if columns])
+    features = [_features(sheet, task) for sheet in sheets]
+    taken = {key(name) for name in (task.label or "label", task.group, *declared.ignore) if name}
+    free, when = [], []
+    for sheet, own in zip(sheets, features, strict=True):
+        used = taken | {key(column.name) for column in own.values()}
+        free.append([column.name for found, column in sheet.columns.items() if found not in used])
+        others = [name for name in free[-1] if key(name) not in map(key, task.ids)]
+        when.append(time_columns(sheet, task.time, task.time_of_day, others) if task.time else [])
+    kin = Kin([(sheet, columns[0]) for sheet, columns in zip(sheets, when, strict=True) if columns])
     frames, carried = [], []
-    for sheet, names, columns in zip(sheets, free, when, strict=True):
+    for sheet, own, names, columns in zip(sheets, features, free, when, strict=True):
+        numeric = [number.name for number in task.numbers if number.name in own]
+        label = sheet.get(task.label) if task.kind == "regression" else None
+        sheet.settle_decimal([*map(own.__getitem__, numeric), *([] if label is None else [label])])
         person, device = (_role(sheet, role, getattr(task, role), names) for role in ("person", "device"))
         roles = {
             LABEL: _labels(sheet, task, for_scoring),
@@ -41,11 +48,15 @@ def build_table(
         if columns and sheet.times is None:
             series = [ids for ids in (roles[PERSON], roles[DEVICE]) if ids is not None]
             roles[TIME] = read_times(sheet, columns, series, kin)
-        frames.append(_frame(sheet, task, declared, roles))
+        frames.append(_frame(sheet, own, task, declared, roles))
         carried.append(_carried(sheet, task, names, [*columns, person, device]))
+        if columns and not for_scoring and (summaries := _summaries(frames[-1], columns[0])) is not None:
+            sheet.notes.append(f"left out rows of units or totals: {summaries.sum():,}")
+            frames[-1], carried[-1] = frames[-1].filter(~summaries), carried[-1].filter(~summaries)
 
+    heights = [len(frame) for frame in frames]
     notes = [f"{sheet.source}: {note}" if len(sheets) > 1 else note for sheet in sheets for note in sheet.notes]
-    table = Table(task, source, _stack(frames, sheets), _stack(carried, sheets), _held(sheets, task))
+    table = Table(task, source, _stack(frames, heights), _stack(carried, heights), _held(sheets, heights, task))
     if for_scoring:
         return table, notes
     if all(table.frame[name].null_count() == len(table) for name in task.feature_names):
@@ -53,20 +64,43 @@ def build_table(
         raise HomeroomError(f"{source} has no readings: every cell of {blank} is empty. Export it again, or remove it.")
     if len(sheets) > 1 and task.time:
         rows = len(table)
-        table = _without_repeats(table, [len(sheet) for sheet in sheets])
+        table = without_repeats(table, heights)
         notes += [f"left out rows that overlapping files repeat: {rows - len(table):,}"] if len(table) < rows else []
     if len(sheets) > 1 and not task.time:
-        notes += _overlaps(frames, sheets)
+        notes += overlaps(frames, sheets)
     if empty := [
-        n.name
-        for n in task.numbers
-        if table.frame[n.name].null_count() == len(table) and sheets[0].get(n.name) is not None
+        n.name for n in task.numbers if table.frame[n.name].null_count() == len(table) and n.name in features[0]
     ]:
         notes.append(f"columns with no readings: {listing(empty)}")
     for role, name in (("time", TIME), ("person", PERSON), ("label", LABEL)):
         if getattr(task, role) and (count := table.frame[name].null_count()):
             notes.append(f"rows kept without a {role}: {count:,}")
     return table, notes
+
+
+def _features(sheet: Sheet, task: Task) -> dict[str, pl.Series]:
+    """The sheet's column for each feature that it has: of the same name, else of the same stem."""
+    names = task.feature_names
+    found = {name: column for name in names if (column := sheet.get(name)) is not None}
+    if len(found) < len(names):
+        exact = set(map(key, names))
+        stems = {quantities.stem(column.name): column for one, column in sheet.columns.items() if one not in exact}
+        scales = {number.name: number.scale for number in task.numbers}
+        for name in (name for name in names if name not in found and quantities.stem(name) in stems):
+            column = stems[quantities.stem(name)]
+            if scales.get(name) or quantities.scale_of(name) == quantities.scale_of(column.name):
+                found[name] = stems.pop(quantities.stem(name))
+    return found
+
+
+def _summaries(frame: pl.DataFrame, dates: pl.Series) -> pl.Series | None:
+    """A first or last row with readings but no time, id or label, such as a row of means. It is no unit of privacy."""
+    if len(frame) < 4 or not frame[TIME].has_nulls():
+        return None
+    bare = frame.select(pl.all_horizontal(pl.col(TIME, PERSON, DEVICE, LABEL).is_null())).to_series()
+    bare &= ~as_text(dates).str.contains(r"\S").fill_null(False)
+    ends = [end for end, inner in ((0, 1), (len(frame) - 1, len(frame) - 2)) if bare[end] and not bare[inner]]
+    return pl.repeat(False, len(frame), eager=True).scatter(ends, True) if ends else None
 
 
 def _role(sheet: Sheet, role: str, name: str | None, free: list[str]) -> pl.Series | None:
@@ -89,9 +123,12 @@ def _nulls(dtype: pl.DataType, rows: int) -> pl.Series:
     return shared.slice(0, rows) if rows <= len(shared) else shared.new_from_index(0, rows)
 
 
-def _frame(sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl.Series | None]) -> pl.DataFrame:
-    columns = {number.name: _readings(sheet, task, number) for number in task.numbers}
-    columns |= {category.name: _categories(sheet, declared, category) for category in task.categories}
+def _frame(
+    sheet: Sheet, own: dict[str, pl.Series], task: Task, declared: TaskSettings, roles: dict[str, pl.Series | None]
+) -> pl.DataFrame:
+    warming = _warming_up(sheet, own, task)
+    columns = {number.name: _readings(sheet, own.get(number.name), task, number, warming) for number in task.numbers}
+    columns |= {one.name: _categories(sheet, own.get(one.name), declared, one) for one in task.categories}
     if (lacking := [name for name, column in columns.items() if column is None]) and len(sheet):
         if len(lacking) == len(columns):
             raise HomeroomError(
@@ -110,7 +147,7 @@ def _frame(sheet: Sheet, task: Task, declared: TaskSettings, roles: dict[str, pl
 
 
 def _carried(sheet: Sheet, task: Task, free: list[str], roles: list[pl.Series | None]) -> pl.DataFrame:
-    spelt = {key(name): name for name in (task.time, task.person, task.device, *task.ids) if name}
+    spelt = {key(name): name for name in (task.time, task.time_of_day, task.person, task.device, *task.ids) if name}
     found = [key(column.name) for column in roles if column is not None]
     found += [key(name) for name in free if key(name) in spelt or usual_role(name)[0]]
     if extra := [name for name in free if key(name) not in found]:
@@ -137,13 +174,20 @@ def _values(sheet: Sheet, column: pl.Series, problem: str, *, binary: bool = Fal
     return values.fill_null(translate(column, truths.get, pl.Float64)) if truths else values
 
 
-def failed_codes(number: Number, settings: Settings) -> list[float]:
-    """The numbers that stand for no reading in this column."""
-    return [*number.failed, *(code for text in settings.missing if (code := parse_number(text, ".")) is not None)]
+def _warming_up(sheet: Sheet, own: dict[str, pl.Series], task: Task) -> pl.Series | None:
+    """The rows in which CO2 or humidity is a failed 0. A sensor that is warming up gives 0 °C with it."""
+    zeros = [
+        (sheet.numbers(own[number.name]).values == 0).fill_null(False)
+        for number in task.numbers
+        if number.quantity in ("co2", "humidity") and 0 in number.failed and number.name in own
+    ]
+    return reduce(operator.or_, zeros) if zeros else None
 
 
-def _readings(sheet: Sheet, task: Task, number: Number) -> pl.Series | None:
-    if (column := sheet.get(number.name)) is None:
+def _readings(
+    sheet: Sheet, column: pl.Series | None, task: Task, number: Number, warming: pl.Series | None
+) -> pl.Series | None:
+    if column is None:
         return None
     problem = (
         f"is not {'true or false' if number.type == 'boolean' else 'a number'}, as this column is in task "
@@ -151,11 +195,20 @@ def _readings(sheet: Sheet, task: Task, number: Number) -> pl.Series | None:
         '`type` set to "category".'
     )
     values = _values(sheet, column, problem, binary=number.type == "boolean")
-    if (codes := failed_codes(number, sheet.settings)) and (len(values) > 1 or (len(values) and values[0] in codes)):
-        failed = values.is_in(codes).fill_null(False)
-        if count := failed.sum():
-            sheet.notes.append(f"failed readings of {column.name!r}, read as missing: {count:,}")
-            return values.set(failed, None)
+    missing = [code for text in sheet.settings.missing if (code := parse_number(text, ".")) is not None]
+    if not (missing or number.failed):
+        return values
+    scale = number.scale and (quantities.scale_of(column.name) or number.scale)
+    failed = values.is_in([*missing, *(code for code in number.failed if scale == number.scale or code < 0)])
+    if scale and warming is not None:
+        failed |= warming & values.is_in([0.0, 32.0] if scale == "°F" else [0.0])
+    if scale and number.scale and scale != number.scale:
+        values = pl.Series(quantities.converted(values, scale, number.scale), nan_to_null=True)
+        failed |= values.is_in(list(number.failed))
+        sheet.notes.append(f"converted {column.name!r} to {number.scale}")
+    if count := failed.sum():
+        sheet.notes.append(f"failed readings of {column.name!r}, read as missing: {count:,}")
+        return values.set(failed.fill_null(False), None)
     return values
 
 
@@ -173,8 +226,8 @@ def _match(sheet: Sheet, column: pl.Series, values: tuple[str, ...]) -> pl.Serie
     return translate(column, meaning)
 
 
-def _categories(sheet: Sheet, declared: TaskSettings, category: Category) -> pl.Series | None:
-    if (column := sheet.get(category.name)) is None:
+def _categories(sheet: Sheet, column: pl.Series | None, declared: TaskSettings, category: Category) -> pl.Series | None:
+    if column is None:
         return None
     text = _match(sheet, column, category.values or ())
     present = len(text) - text.null_count()
@@ -228,7 +281,7 @@ def _labels(sheet: Sheet, task: Task, for_scoring: bool) -> pl.Series | None:
         return None
 
 
-def _stack(frames: list[pl.DataFrame], sheets: list[Sheet]) -> pl.DataFrame:
+def _stack(frames: list[pl.DataFrame], heights: list[int]) -> pl.DataFrame:
     """One frame under another. A column that differs in type between files becomes text."""
     if len(frames) == 1 or not any(frame.width for frame in frames):
         return frames[0]
@@ -240,53 +293,18 @@ def _stack(frames: list[pl.DataFrame], sheets: list[Sheet]) -> pl.DataFrame:
     filled = [
         pl.DataFrame([as_text(column) if column.name in mixed else column for column in frame])
         if frame.width
-        else pl.DataFrame({next(iter(dtypes)): _nulls(pl.Null(), len(sheet))})
-        for frame, sheet in zip(frames, sheets, strict=True)
+        else pl.DataFrame({next(iter(dtypes)): _nulls(pl.Null(), height)})
+        for frame, height in zip(frames, heights, strict=True)
     ]
     return pl.concat(filled, how="diagonal_relaxed", rechunk=True)
 
 
-def _held(sheets: list[Sheet], task: Task) -> pl.DataFrame | None:
+def _held(sheets: list[Sheet], heights: list[int], task: Task) -> pl.DataFrame | None:
     if not any(sheet.held for sheet in sheets):
         return None
-    names = task.feature_names
-    return pl.concat(
-        pl.DataFrame({name: sheet.held.get(key(name), pl.repeat(False, len(sheet), eager=True)) for name in names})
-        for sheet in sheets
-    )
-
-
-def _overlaps(frames: list[pl.DataFrame], sheets: list[Sheet]) -> list[str]:
-    """Without times, equal rows may be separate readings, so none is dropped. A long, varied run of them is noted."""
-    hashes = [frame.drop(LABEL).hash_rows().to_numpy() for frame in frames]
-    starts = {i: own[:_OVERLAP] for i, own in enumerate(hashes) if len(set(own[:_OVERLAP])) > _OVERLAP / 2}
-    by_first: dict[int, list[int]] = {}
-    for i, start in starts.items():
-        by_first.setdefault(start[0], []).append(i)
-    firsts = np.array(list(by_first), np.uint64)
-    for other, own in enumerate(hashes):
-        for at in np.flatnonzero(np.isin(own, firsts)):
-            for i in by_first[own[at]]:
-                if i != other and np.array_equal(starts[i], own[at : at + _OVERLAP]):
-                    return [
-                        f"{sheets[i].source} starts with rows that {sheets[other].source} also has. Without a time "
-                        "column they count twice, so remove them from one file"
-                    ]
-    return []
-
-
-def _without_repeats(table: Table, heights: list[int]) -> Table:
-    """Count once what several files hold. Equal rows within one file are separate readings, and a later label wins."""
-    frame = table.frame
-    # Comparing whole rows is slow, so hashes pick the few that are worth it.
-    at = (frame.drop(LABEL).hash_rows().is_duplicated() & frame[TIME].is_not_null()).arg_true().to_numpy()
-    if not len(at):
-        return table
-    file = pl.Series(np.searchsorted(np.cumsum(heights), at, side="right"))
-    rows = frame[at].select(row=pl.struct([name for name in frame.columns if name != LABEL]), label=LABEL, file=file)
-    rows = rows.with_columns(turn=pl.int_range(pl.len()).over("row", "file")).select(
-        again=pl.int_range(pl.len()).over("row", "turn") > 0,
-        label=pl.col("label").drop_nulls().last().over("row", "turn"),
-    )
-    relabelled = replace(table, frame=frame.with_columns(frame[LABEL].clone().scatter(at, rows["label"])))
-    return relabelled.take(np.delete(np.arange(len(table)), at[rows["again"].to_numpy()]))
+    frames = []
+    for sheet, height in zip(sheets, heights, strict=True):
+        fresh = pl.repeat(False, height, eager=True)
+        held = {name: sheet.held.get(key(column.name), fresh) for name, column in _features(sheet, task).items()}
+        frames.append(pl.DataFrame({name: held.get(name, fresh) for name in task.feature_names}))
+    return pl.concat(frames)

@@ -1,5 +1,6 @@
 """Settings drafted from a campus's files. Whatever is drawn from rows stays commented out."""
 
+import datetime
 import json
 import math
 import re
@@ -10,16 +11,15 @@ from typing import Any
 import polars as pl
 
 from homeroom.campus.cells import MISSING, identifier, translate
-from homeroom.campus.consent import read_consent
-from homeroom.campus.conversion import build_table
-from homeroom.campus.header import check_headers
-from homeroom.campus.inference import infer_task
+from homeroom.campus.consent import read_lists
 from homeroom.campus.layout import find_files
-from homeroom.campus.loading import find_settings, parts_by_task, read_sheets
-from homeroom.campus.names import key
-from homeroom.campus.people import People
-from homeroom.campus.schema import Task
-from homeroom.campus.settings import Settings, TaskSettings
+from homeroom.campus.loading import find_settings, parts_by_task
+from homeroom.campus.names import USUAL_TASKS, key
+from homeroom.campus.people import Consent
+from homeroom.campus.quantities import limits_in_words
+from homeroom.campus.reader import Reader
+from homeroom.campus.schema import FILE, Task
+from homeroom.campus.settings import FILE_NAME, UNDECLARED, Settings, TaskSettings, read_toml
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
@@ -27,8 +27,9 @@ from homeroom.errors import HomeroomError
 _OPENING = """\
 # Settings for Homeroom.
 #
-# What becomes public, with a trained model: the names of rooms, tasks and columns, each column's type,
-# and every class, group, category, range and limit that this file declares.
+# What becomes public, with a trained model: the names of rooms, of tasks that several rooms have and of columns that
+# most rooms have, each column's type, and every task, column, class, group, category, range and limit that this file
+# declares. Aliases and topics never do.
 #
 # Lines marked "from rows" were drawn from your data, so they are commented out. Remove a "#" only if the line tells
 # nothing about any one pupil. Better still, write what is possible rather than what was seen. Delete the others
@@ -39,6 +40,7 @@ _EXAMPLES = {
     "date_order": '"day-first"  # or "month-first", for dates such as 01/02/2026',
     "holidays": "[2026-10-01, 2026-10-02]",
 }
+_NOT_PEOPLE = "only if no row is about a pupil, since a guarantee for each row protects no pupil"
 _FEW = 30  # more distinct values than this are not listed
 
 
@@ -52,68 +54,92 @@ def draft_settings(folder: str | Path) -> Draft:
     """A `homeroom.toml` that reads the campus as it is read now, and so keeps what an existing one says."""
     settings = find_settings(folder)
     rooms, notes = find_files(Path(folder))
-    own = settings.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"tasks"})
+    own = read_toml(path) if (path := Path(folder, FILE_NAME)).exists() else {}
+    written = own.pop("tasks", {})
     lines = [_OPENING, *_lines({name: value for name, value in own.items() if not isinstance(value, dict)})]
     lines += [f"# {name} = {example}" for name, example in _EXAMPLES.items() if name not in own]
     for name, table in own.items():
-        lines += ["", f"[{name}]", *_lines(table)] if isinstance(table, dict) else []
-    without_consent = read_consent(folder, settings) or People()
-    parts = parts_by_task(rooms, list(settings.tasks))
+        lines += _table(_name(name), table) if isinstance(table, dict) else []
+    lists, parts = read_lists(folder, settings), parts_by_task(rooms, list(settings.tasks))
+    consent, found = lists.consent(Consent(), for_scoring=False), set[str]()
     for name in sorted({*parts, *settings.tasks}):
-        declared = settings.tasks.get(name)
-        task, sheets = _survey(name, parts.get(name, {}), settings, without_consent, notes)
-        lines += _task_lines(name, task, sheets, declared or TaskSettings()) if task or declared else []
-    return Draft("\n".join(lines) + "\n", notes)
+        reader, sheets = _survey(name, parts.get(name, {}), settings, consent, notes)
+        found |= reader.found
+        if (task := reader.tasks.get(name)) is None:
+            lines += _table(f"tasks.{_name(name)}", written[name]) if name in written else []
+            continue
+        facts = {fact: values[0] for fact, values in reader.dialects.get(name, {}).items() if len(values) == 1}
+        block = _task_lines(task, sheets, settings.tasks.get(name, UNDECLARED), written.get(name, {}), facts)
+        if name not in reader.public:
+            block = ["", "# Only one room has this task, so it stays there. To declare it makes its name public."] + [
+                f"#{line}" for line in block if line
+            ]
+        lines += block
+    return Draft("\n".join(lines) + "\n", notes + [Note(None, None, text) for text in lists.counts(found)])
 
 
 def _survey(
-    name: str, by_room: dict[str, list[Path]], settings: Settings, without_consent: People, notes: list[Note]
-) -> tuple[Task | None, list[Sheet]]:
+    name: str, by_room: dict[str, list[Path]], settings: Settings, consent: Consent, notes: list[Note]
+) -> tuple[Reader, list[Sheet]]:
     """Read a task as training would, but note each problem and go on."""
-    declared, sheets = settings.tasks.get(name, TaskSettings()), {}
+    reader, rooms = Reader(settings, consent, None, False, notes), {}
     for room, files in by_room.items():
         try:
-            sheets[room] = read_sheets(files, name, settings, declared, None, False, without_consent)
-            if not sheets[room]:
-                del sheets[room]
+            rooms[room] = reader.open(room, name, files)
         except HomeroomError as error:
             notes.append(Note(room, name, str(error)))
-    every = [sheet for own in sheets.values() for sheet in own]
-    if not every:
-        return None, []
-    # Lists that are still to be declared stand in for themselves here, and only here.
-    seen = {
-        plural: tuple(_distinct(every, column)) or ("?",)
-        for plural, column, needed in (
-            ("classes", declared.label or "label", declared.kind == "classification"),
-            ("groups", declared.group, declared.group),
-        )
-        if needed and not getattr(declared, plural)
-    }
+    if declared := settings.tasks.get(name):
+        # Lists that are still to be declared stand in for themselves here, and only here.
+        seen = {
+            plural: tuple(_distinct([sheet for own in rooms.values() for sheet in own], column)) or ("?",)
+            for plural, column, needed in (
+                ("classes", declared.label or "label", declared.kind == "classification"),
+                ("groups", declared.group, declared.group),
+            )
+            if needed and not getattr(declared, plural)
+        }
+        settings = settings.model_copy(update={"tasks": {name: declared.model_copy(update=seen)}})
+    reader = Reader(settings, consent, None, False, notes, USUAL_TASKS)
     try:
-        check_headers(sheets, declared)
-        task, texts = infer_task(name, every, declared.model_copy(update=seen) if name in settings.tasks else None)
+        rooms = reader.prepare(name, rooms) if rooms else {}
     except HomeroomError as error:
         notes.append(Note(None, name, str(error)))
-        return None, every
-    notes += [Note(None, name, text) for text in texts]
-    for room, own in sheets.items():
+        return reader, []
+    for room, own in rooms.items():
         try:
-            texts = build_table(own, task, declared, own[0].source, for_scoring=False)[1]
+            task = reader.read(room, name, own, own[0].source).task
+            notes += [Note(room, name, text) for number in task.numbers if (text := limits_in_words(number))]
         except HomeroomError as error:
-            texts = [str(error)]
-        notes += [Note(room, name, text) for text in texts]
-    return task, every
+            notes.append(Note(room, name, str(error)))
+    notes += reader.withheld
+    return reader, [sheet for own in rooms.values() for sheet in own]
 
 
-def _task_lines(name: str, task: Task | None, sheets: list[Sheet], declared: TaskSettings) -> list[str]:
-    own = declared.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+def _unit_lines(task: Task) -> list[str]:
+    if task.unit == "person":
+        whose = "each file" if task.identity == FILE else f"each value of {_value(task.identity)}"
+        return [f"# The unit of privacy is {whose}, with all of its rows.", f'# unit = "row"  # {_NOT_PEOPLE}']
+    if task.unit == "kept":
+        return [
+            "# This task is kept in its rooms. To share readings of people, give each row a pupil's id.",
+            f'# unit = "row"  # {_NOT_PEOPLE}',
+        ]
+    return [
+        "# No id was found, so the unit of privacy is the row, which protects no pupil. Say which holds:",
+        '# unit = "row"  # its rows are not about people',
+        '# Or unit = "person", which keeps it in its rooms until it has a column of pupils.',
+    ]
+
+
+def _task_lines(
+    task: Task, sheets: list[Sheet], declared: TaskSettings, written: dict[str, Any], facts: dict[str, Any]
+) -> list[str]:
+    own, heading = dict(written), f"tasks.{_name(task.name)}"
     columns = own.pop("columns", {})
-    heading = f"tasks.{_name(name)}"
-    if task is None:
-        return ["", f"[{heading}]", *_lines(own), f"[{heading}.columns]", *_lines(columns)]
-    roles = task.model_dump(include={"label", "time", "person", "device"}, exclude_none=True)
-    lines = ["", f"[{heading}]", *_lines(roles | own)]
+    roles = task.model_dump(include={"label", "time", "time_of_day", "person", "device"}, exclude_none=True)
+    roles |= task.model_dump(include={"local_ids", "step_minutes"}, exclude_defaults=True)
+    lines = ["", f"[{heading}]", *_lines(own | roles), *([] if declared.unit else _unit_lines(task))]
+    lines += [f"# {line}  # as its files are now" for line in _lines({f: v for f, v in facts.items() if f not in own})]
     labels = _distinct(sheets, task.label or "label")
     if not task.label and "kind" not in own and len(labels) > 1:
         kind = "classification" if len(labels) <= _FEW else "regression"
@@ -161,6 +187,12 @@ def _range(sheets: list[Sheet], name: str) -> list[float] | None:
     return [float(f"{bound * step:.15g}") for bound in (math.floor(low / step), math.ceil(high / step))]
 
 
+def _table(heading: str, table: dict[str, Any]) -> list[str]:
+    nested = {name: value for name, value in table.items() if isinstance(value, dict) and name in ("topics", "columns")}
+    lines = ["", f"[{heading}]", *_lines({name: value for name, value in table.items() if name not in nested})]
+    return lines + [line for name, value in nested.items() for line in ("", f"[{heading}.{name}]", *_lines(value))]
+
+
 def _lines(table: dict[str, Any]) -> list[str]:
     return [f"{_name(name)} = {_value(value)}" for name, value in table.items()]
 
@@ -175,5 +207,7 @@ def _value(value: Any) -> str:
         return "{ " + ", ".join(_lines(value)) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_value, value)) + "]"
+    if isinstance(value, datetime.date):
+        return value.isoformat()
     text = json.dumps(value, ensure_ascii=False).removesuffix(".0")
     return re.sub("[\x7f-\x9f\u2028\u2029]", lambda odd: f"\\u{ord(odd[0]):04x}", text)

@@ -1,141 +1,159 @@
-"""A task's public schema, from its settings and the columns of all rooms' sheets."""
+"""Drafting a task's features, and which of them are public. After this, no row has a say in how another is read."""
 
 import re
-from typing import Any, cast
+from collections import Counter
+from collections.abc import Collection
 
 import polars as pl
 
-from homeroom.campus.cells import TRUTHS, clean
+from homeroom.campus import quantities
+from homeroom.campus.cells import TRUTHS, as_text, clean
 from homeroom.campus.limits import check_size
-from homeroom.campus.names import key, listing, named_for, suggestion, usual_role
-from homeroom.campus.quantities import describe
-from homeroom.campus.schema import Category, Number, Task
-from homeroom.campus.settings import FILE_NAME, ColumnSettings, TaskSettings
+from homeroom.campus.names import is_personal, key, listing, usual_role
+from homeroom.campus.roles import Rooms
+from homeroom.campus.schema import Category, Number, Task, Unit
+from homeroom.campus.settings import ColumnSettings, TaskSettings
 from homeroom.campus.sheet import Numbers, Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME
-from homeroom.campus.times import CLOCK_NAMES, has_dates, time_columns
 from homeroom.errors import HomeroomError
 
-Cells = list[tuple[Sheet, pl.Series]]  # one column, in each sheet that has it
-_EPOCH = re.compile(r"^(ts|epoch)$|timestamp|_(at|ts|time|date)$|时间$")
+Cells = list[tuple[str, Sheet, pl.Series]]  # one column, in each room's each sheet that has it
+Feature = Number | Category
+_ROLES = ("label", "time", "time_of_day", "person", "device", "group")
 
 
-def infer_task(name: str, sheets: list[Sheet], declared: TaskSettings | None) -> tuple[Task, list[str]]:
-    """The task, and notes on what was recognised. Nothing in the task is a value from a row."""
-    given = declared or TaskSettings()
-    columns: dict[str, Cells] = {}
-    for sheet in sheets:
-        for found, column in sheet.columns.items():
-            columns.setdefault(found, []).append((sheet, column))
-    check_size(f"Task {name!r}, over all its files,", "columns", len(columns))
-    spelt = {found: cells[0][1].name for found, cells in sorted(columns.items())}
-    roles = given.roles if given.kind == "anomaly" else {"label": "label"} | given.roles
-    _check(name, given, roles, spelt, sheets[0].source)
-
-    told = {key(column): settings for column, settings in given.columns.items()}
-    taken = {*map(key, [*roles.values(), *given.ignore]), "label"}
-    typed = {found for found, settings in told.items() if settings.declared_type}
-    free = [column for found, column in spelt.items() if found not in taken | typed]
-    dated = [column for column in free if any(_dated(cells) for _, cells in columns[key(column)][:3])]
-    when = [time_columns(sheet, given.time, free) for sheet in sheets]
-    found_roles = {
-        "time": [pair[0].name for pair in when if pair] + [n for n in dated if not re.search("birth|dob|生", key(n))],
-        "person": named_for("person", free),
-        "device": [sheet.series for sheet in sheets if sheet.series] + named_for("device", free),
-    }
-    if declared is None and "label" in columns and all(_binary(s.numbers(c)) for s, c in columns["label"]):
-        found_roles["label"] = [spelt["label"]]
-    recognised = {role: spelt[key(names[0])] for role, names in found_roles.items() if names and role not in roles}
-    roles = {role: spelt[key(column)] for role, column in roles.items()} | recognised
-    taken |= set(map(key, roles.values()))
-    clocks = {key(column.name) for pair in when for column in pair} | {key(sheet.series or "") for sheet in sheets}
-    ids = [n for n in free if key(n) not in taken and (usual_role(n)[0] or n in dated or key(n) in clocks)]
-    taken |= set(map(key, ids))
-
-    features = [
-        _feature(column, told.get(found, ColumnSettings()), columns[found])
-        for found, column in spelt.items()
-        if found not in taken
-    ]
-    if not features:
+def draft_task(
+    roles: Task, rooms: Rooms, declared: TaskSettings, *, is_declared: bool, is_public: bool
+) -> tuple[Task, dict[str, Task], list[str]]:
+    """The task, the task of each room that has further columns, and notes. Nothing in them is a value from a row."""
+    columns, notes = _columns(rooms), list[str]()
+    check_size(f"Task {roles.name!r}, over all its files,", "columns", len(columns))
+    labels = columns.get("label", [])
+    if not is_declared and labels and all(_binary(sheet.numbers(column)) for _, sheet, column in labels):
+        roles = roles.model_copy(update={"label": labels[0][2].name})
+        notes.append(f"took column {roles.label!r} as the label")
+    if labels and key(roles.label or "") != "label" and "label" not in map(key, declared.ignore):
+        notes.append(f"column {labels[0][2].name!r} is not used; to learn it, set the task's `kind` and `label`")
+    if not (features := _features(roles, columns, declared)):
+        sheet = next(iter(rooms.values()))[0]
         raise HomeroomError(
-            f"{sheets[0].source} has no readings, only times, ids and labels ({listing(spelt.values())}). "
-            f"Export it with its readings, or give a column a `type` under [tasks.{name}.columns]."
+            f"{sheet.source} has no readings, only times, ids and labels ({listing(sheet.names)}). "
+            f"Export it with its readings, or give a column a `type` under [tasks.{roles.name}.columns]."
         )
-    notes = [f"took column {column!r} as the {role}" for role, column in recognised.items()]
-    notes += [f"ids and times that are not learnt from: {listing(ids)}"] if ids else []
-    if texts := [f.name for f in features if isinstance(f, Category) and key(f.name) not in typed]:
+    told = {key(column): settings for column, settings in declared.columns.items()}
+    typed = {found for found, settings in told.items() if settings.declared_type}
+    if texts := [one.name for one in features if isinstance(one, Category) and key(one.name) not in typed]:
         notes.append(f"columns of text, read as categories: {listing(texts)}")
-    if "label" in columns and key(roles.get("label", "")) != "label" and "label" not in map(key, given.ignore):
-        notes.append(f"column {spelt['label']!r} is not used; to learn it, set the task's `kind` and `label`")
-    task = Task(
-        name=name,
-        kind=given.kind,
-        numbers=tuple(feature for feature in features if isinstance(feature, Number)),
-        categories=tuple(feature for feature in features if isinstance(feature, Category)),
-        classes=given.classes or (),
-        groups=given.groups or (),
-        label_range=told.get(key(roles.get("label", "")), ColumnSettings()).range,
-        ids=tuple(ids),
-        **cast(dict[str, Any], roles),
-    )
-    return task, notes
+
+    public = [one for one, cells in features.items() if key(one.name) in told or _is_common(cells, rooms, roles)]
+    unit, why = unit_of(roles, [one.name for one in public], declared)
+    if not (is_public and public):
+        unit, why = "kept", "no column is in most of its rooms" if is_public else "only one room has it"
+    notes += [f"kept in its rooms, since {why}"] if why else []
+    ids = tuple(name for name in roles.ids if key(name) in columns and _is_common(columns[key(name)], rooms, roles))
+    label_range = told.get(key(roles.label or ""), ColumnSettings()).range
+    task = _with(roles.model_copy(update={"unit": unit, "ids": ids, "label_range": label_range}), public)
+    own = {}
+    for room in rooms:
+        further = [one for one, cells in features.items() if one not in public and room in {c[0] for c in cells}]
+        further_ids = [n for n in roles.ids if n not in ids and room in {c[0] for c in columns.get(key(n), ())}]
+        if further or further_ids:
+            own[room] = _with(task.model_copy(update={"ids": (*ids, *further_ids)}), further)
+    return task, own, notes
 
 
-def is_reading(declared: TaskSettings, task: Task | None, name: str) -> bool:
-    """Whether a column that holds only numbers is sure to be read as numbers, so that their spelling plays no part."""
-    found = key(name)
-    if usual_role(name)[0] or found in CLOCK_NAMES:
-        return False
-    if task:
-        return any(key(number.name) == found and number.type == "number" for number in task.numbers)
-    special = ["label", *declared.roles.values(), *declared.ignore]
-    for column, told in declared.columns.items():
-        special += [*told.aliases, *([] if told.declared_type in (None, "number") else [column])]
-    return found not in map(key, special) and not _EPOCH.search(found)
+def with_own_columns(task: Task, roles: Task, sheets: list[Sheet], declared: TaskSettings) -> Task:
+    """A known task, and the further columns of a room that is new to it. `roles` are drafted from that room."""
+    known = {*map(key, task.feature_names), *map(quantities.stem, task.feature_names)}
+    columns = {
+        found: cells
+        for found, cells in _columns({"": sheets}).items()
+        if known.isdisjoint((found, quantities.stem(cells[0][2].name))) and found not in _taken(task, declared)
+    }
+    return _with(task, list(_features(roles, columns, declared)))
 
 
-def _check(name: str, given: TaskSettings, roles: dict[str, str], spelt: dict[str, str], source: str) -> None:
-    where = f"{FILE_NAME}, [tasks.{name}]"
-    for needed, lacking in (("classes", given.kind == "classification"), ("groups", given.group)):
-        if lacking and not getattr(given, needed):
-            raise HomeroomError(
-                f"{where} does not list its `{needed}`. They become public, so they are never taken from the rows "
-                "unasked. Add them; `homeroom init` drafts the list."
-            )
-    for setting, column in [*roles.items(), *(("columns", column) for column in given.columns)]:
-        if key(column) not in spelt:
-            mend = suggestion(column, spelt.values()) or f" Name one of {listing(spelt.values())}."
-            raise HomeroomError(f"{where}: `{setting}` is {column!r}, which no room has (see {source}).{mend}")
+def unit_of(task: Task, readings: Collection[str], declared: TaskSettings) -> tuple[Unit, str | None]:
+    """The unit of privacy, and the reason if the task is kept in its rooms for want of one."""
+    if task.impersonal:
+        return "row", None
+    mend = 'give it a column of pupils, or set unit = "row" if its rows are not about people'
+    as_categories = [name for name, told in declared.columns.items() if told.declared_type == "category"]
+    if not task.person and (hidden := list(filter(is_personal, (*declared.ignore, *as_categories)))):
+        return "kept", f"its column of pupils, {hidden[0]!r}, is ignored or learnt from; {mend}"
+    of_a_body = declared.unit == "person" or any(map(quantities.is_of_a_body, readings))
+    of_a_body |= any(told.quantity == "heart-rate" for told in declared.columns.values())
+    # An id that merely numbers the rows cannot tell whose they are.
+    if task.identity and not (of_a_body and task.local_ids and usual_role(task.identity)[1] > 2):
+        return "person", None
+    return ("kept", f"it has readings of people and no id; {mend}") if of_a_body else ("row", None)
 
 
-def _dated(column: pl.Series) -> bool:
-    """Whether a column holds moments: dates under any name, or epochs under a name such as `ts` or `created_at`."""
-    if _EPOCH.search(key(column.name)):
-        first = column.drop_nulls().head(20).cast(pl.String).cast(pl.Float64, strict=False).drop_nulls()
-        if len(first) and (first > 9e8).all():
-            return True
-    return column.dtype == pl.Time or has_dates(column)
+def _with(task: Task, features: list[Feature]) -> Task:
+    numbers = tuple(one for one in features if isinstance(one, Number))
+    categories = tuple(one for one in features if isinstance(one, Category))
+    return task.model_copy(update={"numbers": task.numbers + numbers, "categories": task.categories + categories})
 
 
-def _truths(numbers: Numbers) -> bool:
-    return all(clean(word).lower() in TRUTHS for word in numbers.words)
+def _columns(rooms: Rooms) -> dict[str, Cells]:
+    """In the order of their names. Names with one stem are one column, unless a sheet has two of them."""
+    sheets = [(room, sheet) for room, own in rooms.items() for sheet in own]
+    twice = {one for _, sheet in sheets for one, n in Counter(map(quantities.stem, sheet.names)).items() if n > 1}
+    columns: dict[str, Cells] = {}
+    for room, sheet in sheets:
+        for found, column in sheet.columns.items():
+            stem = quantities.stem(column.name)
+            columns.setdefault(found if stem in twice else stem, []).append((room, sheet, column))
+    return dict(sorted(columns.items(), key=lambda item: key(item[1][0][2].name)))
+
+
+def _taken(roles: Task, declared: TaskSettings) -> set[str]:
+    named = [name for role in _ROLES if (name := getattr(roles, role))]
+    return {*map(key, [*named, *roles.ids, *declared.ignore]), "label"}
+
+
+def _features(roles: Task, columns: dict[str, Cells], declared: TaskSettings) -> dict[Feature, Cells]:
+    told, taken, features = {key(n): one for n, one in declared.columns.items()}, _taken(roles, declared), {}
+    for cells in columns.values():
+        names = list(dict.fromkeys(column.name for _, _, column in cells))
+        # Of several spellings: the declared one, else one in Celsius.
+        name = min(names, key=lambda name: (key(name) not in told, quantities.scale_of(name) == "°F"))
+        settings = told.get(key(name), ColumnSettings())
+        if taken.isdisjoint(map(key, names)) and (settings.declared_type or not usual_role(name)[0]):
+            alike = key(name) in told or len(set(map(key, names))) == 1
+            features[_feature(name if alike else quantities.without_serials(name), settings, cells)] = cells
+    return features
+
+
+def _is_common(cells: Cells, rooms: Rooms, roles: Task) -> bool:
+    """Whether most of the task's rooms have a column. Where there is one room, more than one person must have it."""
+    if len(rooms) > 1 or not roles.identity:
+        return 2 * len({room for room, _, _ in cells}) > len(rooms)
+
+    def people(parts: list[tuple[Sheet, pl.Series | None]]) -> set[str]:
+        ids = ((sheet.get(roles.identity), column) for sheet, column in parts)
+        found = (own if column is None else own.filter(column.is_not_null()) for own, column in ids if own is not None)
+        return {person for own in found for person in as_text(own.unique().head(3)).drop_nulls()}
+
+    everyone = people([(sheet, None) for own in rooms.values() for sheet in own])
+    return len(people([(sheet, column) for _, sheet, column in cells])) != 1 or len(everyone) == 1
 
 
 def _binary(numbers: Numbers) -> bool:
-    return _truths(numbers) and numbers.values.drop_nans().drop_nulls().is_in([0.0, 1.0]).all()
+    truths = all(clean(word).lower() in TRUTHS for word in numbers.words)
+    return truths and numbers.values.drop_nans().drop_nulls().is_in([0.0, 1.0]).all()
 
 
-def _feature(name: str, declared: ColumnSettings, cells: Cells) -> Number | Category:
+def _feature(name: str, declared: ColumnSettings, cells: Cells) -> Feature:
     # Names that would collide with the role columns, or that polars reads as patterns.
     if name in (LABEL, TIME, PERSON, DEVICE, GROUP) or re.fullmatch(r"\*|\^.*\$", name):
-        raise HomeroomError(f"{cells[0][0].source}: a column cannot be called {name!r}. Rename it.")
+        raise HomeroomError(f"{cells[0][1].source}: a column cannot be called {name!r}. Rename it.")
     kind = declared.declared_type
-    read = [] if kind == "category" else [sheet.numbers(column) for sheet, column in cells]
+    read = [] if kind == "category" else [sheet.numbers(column) for _, sheet, column in cells]
     if kind is None:
         words = [sum(numbers.words.values()) for numbers in read]
         counts = [len(numbers.values) - numbers.values.null_count() for numbers in read]
-        if (any(words) or any(column.dtype == pl.Boolean for _, column in cells)) and all(map(_binary, read)):
+        if (any(words) or any(column.dtype == pl.Boolean for _, _, column in cells)) and all(map(_binary, read)):
             kind = "boolean"
         # If one file has only numbers, words in another are a mistake to report, not a reason to hash every number.
         elif sum(words) >= max(1, sum(counts)) and not any(n and not w for n, w in zip(counts, words, strict=True)):
@@ -144,4 +162,26 @@ def _feature(name: str, declared: ColumnSettings, cells: Cells) -> Number | Cate
         return Category(name=name, values=declared.categories)
     if kind == "boolean":
         return Number(name=name, type="boolean", range=(0, 1))
-    return describe(name, declared, [numbers.values for numbers in read])
+    values = [numbers.values for numbers in read]
+    if (declared.quantity or quantities.named_quantity(name)) == "temperature":
+        values = _in_one_scale(name, declared, cells, values)
+    return quantities.describe(name, declared, values)
+
+
+def _in_one_scale(name: str, declared: ColumnSettings, cells: Cells, values: list[pl.Series]) -> list[pl.Series]:
+    """Temperatures in the scale of `name`. Where rooms plainly differ in scale and no header says so, stop."""
+    target, unstated, found = quantities.scale_of(name) or "°C", dict[bool, str](), []
+    for (_, sheet, column), own in zip(cells, values, strict=True):
+        scale = quantities.scale_of(column.name)
+        found.append(pl.Series(quantities.converted(own, scale, target)) if scale not in (None, target) else own)
+        # A few readings may be a heater's, or a sensor in the sun.
+        if scale != "°F" and own.count() >= 20 and quantities.is_usual("temperature", own, "°F"):
+            unstated.setdefault(True, sheet.source)
+        elif scale or quantities.is_usual("temperature", own):
+            unstated.setdefault(False, sheet.source)
+    if len(unstated) > 1 and declared.quantity is None:
+        raise HomeroomError(
+            f"{unstated[True]}: column {name!r} seems to be in Fahrenheit, unlike in {unstated[False]}. End its name "
+            'there with (°F) and it is converted. If it is in Celsius, set its quantity = "temperature".'
+        )
+    return found

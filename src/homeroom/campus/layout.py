@@ -9,7 +9,8 @@ from homeroom.campus.table import Note
 from homeroom.errors import HomeroomError
 
 ROSTER = "roster.csv"
-CONSENT = "without-consent.csv"
+REFUSED, AGREED = "without-consent.csv", "with-consent.csv"
+LISTS = (REFUSED, AGREED)
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|thumbs\.db$|desktop\.ini$|homeroom-ledger\.jsonl", re.IGNORECASE)
 _PROSE = re.compile(r"(readme|licen[cs]e|notes?|说明)\.txt", re.IGNORECASE)
 _SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction)\b")
@@ -27,14 +28,14 @@ def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Not
     notes = []
     try:
         for room in _entries(folder):
-            if room.name in (FILE_NAME, ROSTER, CONSENT):
+            if room.name in (FILE_NAME, ROSTER, *LISTS):
                 continue
             skipped: list[str] = []
             if not room.is_dir() or is_foreign(room):
                 notes.append(Note(None, None, f"skipped {room.name}, which is not a room's folder"))
                 continue
             for entry in _entries(room):
-                if entry.name != CONSENT and (files := _tables(entry, 0, skipped)):
+                if entry.name not in LISTS and (files := _tables(entry, 0, skipped)):
                     task = entry.name if entry.is_dir() else SUFFIX.sub("", entry.name)
                     rooms.setdefault(room.name, {}).setdefault(task, []).extend(files)
             if room.name in rooms:

@@ -8,6 +8,7 @@ LIMITS = {
     "cells": 100_000_000,
     "characters in one cell": 10_000,
     "bytes when unpacked": 2**29,
+    "characters of settings": 4_000_000,
 }
 
 
@@ -16,6 +17,7 @@ def check_size(source: object, what: str, count: int) -> None:
         mend = {
             "columns": "Keep the columns that matter",
             "characters in one cell": "Shorten the cell, or close its quotation marks",
+            "characters of settings": "Check that it is a file of settings",
         }.get(what, "Split it into a folder of smaller files")
         raise HomeroomError(f"{source} is over the limit of {LIMITS[what]:,} {what}. {mend}.")
 

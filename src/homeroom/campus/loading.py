@@ -1,33 +1,23 @@
 """From a campus folder, or frames, to typed tables."""
 
 import os
-import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from homeroom.campus import consent
-from homeroom.campus.conversion import build_table
-from homeroom.campus.files import read_sheet, read_text
-from homeroom.campus.header import check_headers
-from homeroom.campus.inference import infer_task, is_reading
+from homeroom.campus import consent as consents
 from homeroom.campus.layout import ROSTER, find_files
-from homeroom.campus.long_table import is_long, pivot
 from homeroom.campus.names import key, listing, suggestion
-from homeroom.campus.people import People
-from homeroom.campus.plain import plain_table
+from homeroom.campus.people import Consent
+from homeroom.campus.reader import NO_CONSENT, Reader, read_parts, source_of
 from homeroom.campus.roster import read_roster
 from homeroom.campus.schema import Schema, Task
-from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings, parse_settings
-from homeroom.campus.sheet import Sheet, by_key, frame_sheet
+from homeroom.campus.settings import FILE_NAME, Settings, parse_settings, read_toml
 from homeroom.campus.table import Note, Table
 from homeroom.errors import HomeroomError
 
 Source = str | Path | Mapping[str, Mapping[str, Any]]  # a campus folder, or polars or pandas frames by room and task
-_UNDECLARED, _NOBODY = TaskSettings(), People()
 
 
 @dataclass(frozen=True)
@@ -38,99 +28,101 @@ class Campus:
     roster: dict[str, str] | None  # each person's home room
     notes: list[Note]
     folder: Path | None
-    without_consent: People = _NOBODY
-    withheld: tuple[Note, ...] = ()  # one for each room and task whose rows are all theirs
+    consent: Consent = field(default_factory=Consent)
+    withheld: tuple[Note, ...] = ()  # one for each room and task of which no row may be used
+    unidentified: tuple[Note, ...] = ()  # rooms whose files tell people apart where a known task does not
+    public: frozenset[str] = frozenset()  # the names of tasks that may be published
+
+    @property
+    def public_tables(self) -> dict[str, dict[str, Table]]:
+        """What releases may be computed from: the public columns of the tasks that have any."""
+        tasks = {name: task for name, task in self.schema.tasks.items() if task.feature_names}
+        return {
+            room: {name: table.narrowed(tasks[name]) for name, table in own.items() if name in tasks}
+            for room, own in self.tables.items()
+        }
 
 
 def find_settings(
     source: Source, given: Settings | Mapping[str, Any] | str | Path | None = None, default: Settings | None = None
 ) -> Settings:
-    """The settings given, else the campus's own, else `default`, else the defaults."""
+    """The settings given, else those in the campus's folder `source`, else `default`, else the defaults."""
     if given is None and isinstance(source, str | Path) and os.path.lexists(Path(source) / FILE_NAME):
         given = Path(source) / FILE_NAME
-    if isinstance(given, str | Path):
-        try:
-            return parse_settings(tomllib.loads(read_text(Path(given))), str(given))
-        except tomllib.TOMLDecodeError as error:
-            raise HomeroomError(f'{given} is not valid TOML: {error}. Write each line as key = "value".') from None
     if given is None:
         return default or Settings()
-    return given if isinstance(given, Settings) else parse_settings(given, "settings")
+    if not isinstance(given, str | Path):
+        return given if isinstance(given, Settings) else parse_settings(given, "settings")
+    settings = parse_settings(read_toml(Path(given)), str(given))
+    if settings.privacy.ledger is None:
+        return settings
+    ledger = Path(given).resolve().parent / settings.privacy.ledger.expanduser()
+    return settings.model_copy(update={"privacy": settings.privacy.model_copy(update={"ledger": ledger})})
 
 
 def load_campus(
-    source: Source, settings: Settings, *, known: Schema | None = None, for_scoring: bool = False
+    source: Source,
+    settings: Settings,
+    *,
+    known: Schema | None = None,
+    for_scoring: bool = False,
+    public: Collection[str] = (),
 ) -> Campus:
     """Read every room. The tasks of `known` are read by it, and stay in the schema even if no room has them now.
 
-    `for_scoring` gives one row for each row in, and skips tasks that `known` lacks.
+    `for_scoring` gives one row for each row in, and skips tasks that `known` lacks. The tasks named in `public` are
+    so even if only one room has them.
     """
     folder = Path(source) if isinstance(source, str | Path) else None
     rooms, notes = find_files(folder) if folder else (_frames(source), [])
-    tasks = dict(known.tasks) if known else {}
-    listed = consent.read_consent(source, settings)
-    remembered = frozenset(digest for task in tasks.values() for digest in task.without_consent)
-    # Only a list that rooms are fitted with can take someone off it.
-    people = People((listed or _NOBODY).digests | (remembered if for_scoring or listed is None else frozenset()))
-    parts = parts_by_task(rooms, [*tasks, *settings.tasks])
+    lists, known_tasks = consents.read_lists(source, settings), known.tasks if known else {}
+    remembered = next((task.consent for task in known_tasks.values()), Consent())
+    reader = Reader(settings, lists.consent(remembered, for_scoring=for_scoring), known, for_scoring, notes, public)
+    parts = parts_by_task(rooms, [*known_tasks, *settings.tasks])
     if known is None and not for_scoring and (absent := [name for name in settings.tasks if name not in parts]):
         raise HomeroomError(
             f"{FILE_NAME} has [tasks.{absent[0]}], but no room has {absent[0]}.csv. "
             f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
         )
     tables: dict[str, dict[str, Table]] = {}
-    withheld = []
     for name, by_room in parts.items():
-        if known and for_scoring and name not in tasks:
+        if known and for_scoring and name not in known_tasks:
             notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
             continue
-        declared = settings.tasks.get(name, _UNDECLARED)
-        sheets = {
-            room: read_sheets(given, f"{room}/{name}", settings, declared, tasks.get(name), for_scoring, people)
-            for room, given in by_room.items()
-        }
-        for room in [room for room, own in sheets.items() if not own]:
-            withheld.append(Note(room, name, "skipped, since all of its rows belong to people without consent"))
-            del sheets[room], by_room[room]
-        if not sheets:
-            continue
-        if name not in tasks:
-            check_headers(sheets, declared)
-            tasks[name], texts = infer_task(name, list(chain(*sheets.values())), settings.tasks.get(name))
-            notes += [Note(None, name, text) for text in texts]
-        for room, given in by_room.items():
-            where = _source(given, f"{room}/{name}")
-            table, texts = build_table(sheets.pop(room), tasks[name], declared, where, for_scoring=for_scoring)
-            tables.setdefault(room, {})[name] = table
-            notes += [Note(room, name, text) for text in texts]
-    if not tables and not all(parts.values()):
-        raise HomeroomError(
-            f"Every row of {folder or 'the campus'} belongs to a person without consent. Check the list."
-        )
+        sheets = reader.prepare(name, {room: reader.open(room, name, given) for room, given in by_room.items()})
+        for room in list(sheets):
+            where = source_of(by_room[room], f"{room}/{name}")
+            tables.setdefault(room, {})[name] = reader.read(room, name, sheets.pop(room), where)
+    if not tables and reader.withheld:
+        why = reader.withheld[0]
+        if why.text == NO_CONSENT:
+            raise HomeroomError(
+                f"Every row of {folder or 'the campus'} belongs to a person without consent. Check the list."
+            )
+        raise HomeroomError(f"No task of {folder or 'the campus'} can be used. {why.task}: {why.text}.")
     if not tables:
         raise HomeroomError(
-            f"{folder or 'The campus'} has only the tasks {listing(parts)}, and the run only {listing(tasks)}. "
+            f"{folder or 'The campus'} has only the tasks {listing(parts)}, and the run only {listing(known_tasks)}. "
             "Name each file after its task."
         )
     tables = dict(sorted(tables.items()))
     roster = read_roster(folder / ROSTER, tables, settings) if folder and (folder / ROSTER).exists() else None
     if not for_scoring and (elsewhere := sorted(set((roster or {}).values()) - set(tables))):
         notes.append(Note(None, None, f"{ROSTER} names rooms that have no readings here: {listing(elsewhere)}"))
-    schema = Schema(tasks=dict(sorted(tasks.items())), rooms={room: tuple(own) for room, own in tables.items()})
-    return Campus(settings, schema, tables, roster, notes + withheld, folder, people, tuple(withheld))
+    notes += [Note(None, None, text) for text in lists.counts(reader.found)]
+    schema = Schema(
+        tasks=dict(sorted(reader.tasks.items())),
+        rooms={room: tuple(own) for room, own in tables.items()},
+        own=reader.own,
+        dialects=reader.dialects,
+    )
+    found = tuple(reader.withheld), tuple(reader.unidentified), frozenset(reader.public)
+    return Campus(settings, schema, tables, roster, [*notes, *reader.withheld], folder, reader.consent, *found)
 
 
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
     """One file, or one polars or pandas frame, for scoring."""
-    if (table := plain_table(rows, task, settings, _converted)) is not None:
-        return table, []
-    return _converted(rows, task, settings)
-
-
-def _converted(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:
-    declared = settings.tasks.get(task.name, _UNDECLARED)
-    sheets = read_sheets([rows], task.name, settings, declared, task, for_scoring=True)
-    table, texts = build_table(sheets, task, declared, sheets[0].source, for_scoring=True)
+    table, texts = read_parts([rows], task, settings)
     return table, [Note(None, task.name, text) for text in texts]
 
 
@@ -144,53 +136,9 @@ def parts_by_task(rooms: Mapping[str, Mapping[str, list[Any]]], names: list[str]
     return dict(sorted(parts.items()))
 
 
-def read_sheets(
-    parts: list[Any],
-    name: str,
-    settings: Settings,
-    declared: TaskSettings,
-    task: Task | None,
-    for_scoring: bool,
-    without_consent: People | None = None,
-) -> list[Sheet]:
-    """One room's files or frames for one task, with aliases resolved and long tables pivoted.
-
-    For training there are none if every row is of someone `without_consent`, who by default are the task's.
-    """
-    sheets = [
-        read_sheet(Path(part), settings, keep_empty=for_scoring, is_reading=partial(is_reading, declared, task))
-        if isinstance(part, str | Path)
-        else frame_sheet(part, _source([part], name), settings)
-        for part in parts
-    ]
-    if not for_scoring and not any(map(len, sheets)):
-        raise HomeroomError(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
-    roles = declared.model_copy(update={"person": task.person, "device": task.device}) if task else declared
-    if without_consent is None:
-        without_consent = People(task.without_consent) if task else _NOBODY
-    sheets = [consent.withhold(sheet, without_consent, roles, keep_places=for_scoring) for sheet in sheets]
-    if not for_scoring and not any(map(len, sheets)):
-        return []
-    aliases = {key(alias): column for column, told in declared.columns.items() for alias in told.aliases}
-    for sheet in sheets if aliases else ():
-        renamed = (column.alias(aliases.get(found, column.name)) for found, column in sheet.columns.items())
-        sheet.columns = by_key(renamed, sheet.source)
-    long = [is_long(sheet, declared, task) for sheet in sheets]
-    if not any(long):
-        return sheets
-    pivoted = pivot(
-        [s for s, chosen in zip(sheets, long, strict=True) if chosen], declared, task, aliases, _source(parts, name)
-    )
-    return [pivoted, *(sheet for sheet, chosen in zip(sheets, long, strict=True) if not chosen)]
-
-
-def _source(parts: list[Any], name: str) -> str:
-    return os.path.commonpath(parts) if isinstance(parts[0], str | Path) else f"The frame for {name}"
-
-
 def _frames(source: Any) -> dict[str, dict[str, list[Any]]]:
     if isinstance(source, Mapping):
-        source = {room: tasks for room, tasks in source.items() if room != consent.KEY}
+        source = {room: tasks for room, tasks in source.items() if room not in consents.KEYS}
     if not (isinstance(source, Mapping) and all(isinstance(tasks, Mapping) for tasks in source.values())):
         raise HomeroomError('Give a campus folder, or frames by room and task: {"room-01": {"band": frame}}.')
     if not any(source.values()):

@@ -1,23 +1,16 @@
-"""Some people, and which rows of a sheet are theirs."""
+"""Some people, known by digests of their ids, and whose rows may be used."""
 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
-import polars as pl
-
-from homeroom.campus.cells import person_id, translate
-from homeroom.campus.files import SUFFIX
-from homeroom.campus.long_table import pair
-from homeroom.campus.names import key, named_for, usual_role
-from homeroom.campus.settings import TaskSettings
-from homeroom.campus.sheet import Sheet
+from homeroom.campus.cells import person_id
 
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _MOST_WORDS = 6  # of an id that is found inside a longer text
+_EXCEL_DIGITS = 15
 
 
 def digest(person: str) -> str:
@@ -32,14 +25,31 @@ def is_distinctive(person: str) -> bool:
     return sum(map(str.isdigit, person)) >= 5 or (len(person) > 1 and any(map(str.isalpha, person)))
 
 
-@lru_cache(maxsize=8192)  # every file of a room names the same devices
+def is_mangled(cell: str) -> bool:
+    """Whether a spreadsheet has rounded a long id, as to 1.10101E+17."""
+    found = re.fullmatch(r"\d[.,]?(\d*)e\+(\d\d?)", cell.strip().lower())
+    return found is not None and len(found[1]) < min(int(found[2]), _EXCEL_DIGITS - 1)
+
+
+@lru_cache(maxsize=65_536)  # every file of a room names the same people
+def _spellings(cell: str) -> tuple[str, ...]:
+    """The digests of the id in a cell: as it is, and with the digits that a spreadsheet would keep of it."""
+    if (person := person_id(cell)) is None:
+        return ()
+    if person.isdigit() and len(person) > _EXCEL_DIGITS:
+        return digest(person), digest(person[:_EXCEL_DIGITS].ljust(len(person), "0"))
+    return (digest(person),)
+
+
+@lru_cache(maxsize=8192)
 def _spans(text: str) -> tuple[tuple[str, str], ...]:
-    """Each run of whole words that could be an id, and its digest."""
+    """Each run of whole words that could be an id, and its digest. `alice_wong` also spells the id `Alice Wong`."""
     words = list(re.finditer(r"[^\W_]+", text))
     spans = (
         text[first.start() : last.end()] for at, first in enumerate(words) for last in words[at : at + _MOST_WORDS]
     )
-    return tuple((span, digest(person)) for span in spans if is_distinctive(person := person_id(span) or ""))
+    spelt = ((span, form) for span in spans for form in dict.fromkeys((span, re.sub(r"[\W_]+", " ", span))))
+    return tuple((span, digest(person)) for span, form in spelt if is_distinctive(person := person_id(form) or ""))
 
 
 @dataclass(frozen=True)
@@ -53,46 +63,36 @@ class People:
     def __bool__(self) -> bool:
         return bool(self.digests)
 
-    def include(self, cell: str) -> bool:
-        return (person := person_id(cell)) is not None and digest(person) in self.digests
+    def __or__(self, others: "People") -> "People":
+        return People(self.digests | others.digests)
+
+    def named(self, cell: str) -> frozenset[str]:
+        """The digests of those whose id is the whole of this cell."""
+        return self.digests.intersection(_spellings(cell))
+
+    def mentioned(self, text: str) -> frozenset[str]:
+        """The digests of those whose id is a run of whole words in `text`, as in `band-S017`."""
+        return self.digests.intersection(person for _, person in _spans(text))
 
     def mentions(self, text: str) -> Iterator[str]:
-        """The runs of whole words in `text` that are one of these people's ids, as in `band-S017`."""
+        """Those runs of words."""
         return (span for span, person in _spans(text) if person in self.digests)
 
-    def lend_name_to(self, text: str) -> bool:
-        """A bare number may be a row's or a sensor's, whoever else has it."""
-        return not text.strip().isdigit() and any(self.mentions(text))
 
-    def rows(self, sheet: Sheet, declared: TaskSettings) -> pl.Series:
-        """Where a row names one of these people or, if it names nobody, its device, file or folder is named so."""
-        path = Path(sheet.source)
-        named = any(map(self.lend_name_to, (SUFFIX.sub("", path.name), path.parent.name))) and path.is_file()
-        theirs = pl.repeat(named, len(sheet), eager=True)
-        for column in id_columns(sheet, declared):
-            theirs |= translate(column, self.lend_name_to, pl.Boolean).fill_null(False)
-        if (ids := person_column(sheet, declared)) is None:
-            return theirs
-        return translate(translate(ids, person_id), self.include, pl.Boolean).fill_null(theirs)
+@dataclass(frozen=True)
+class Consent:
+    refused: People = People()
+    agreed: People | None = None  # if there is a list of those who agreed, nobody else's rows are used
+    doubt: str | None = None  # why a list cannot be applied to any task, such as an id that has been rounded
+    forms: People = People()  # the listed ids with every digit a 9; none where the lists are only remembered
 
+    def __bool__(self) -> bool:
+        return bool(self.refused or self.doubt) or self.agreed is not None
 
-def declared_column(sheet: Sheet, declared: TaskSettings, name: str | None) -> pl.Series | None:
-    """The column of this name, or of one of its aliases."""
-    aliases = [alias for own, told in declared.columns.items() if key(own) == key(name or "") for alias in told.aliases]
-    return next((column for spelt in (name, *aliases) if (column := sheet.get(spelt)) is not None), None)
+    def could_name(self, text: str) -> bool:
+        """Whether a device's or a file's name holds an id of the kind that the lists have, as `band-S016` does."""
+        return not self.forms or bool(self.forms.mentioned(form_of(text)))
 
 
-def person_column(sheet: Sheet, declared: TaskSettings) -> pl.Series | None:
-    column = declared_column(sheet, declared, declared.person)
-    if column is not None:
-        return column
-    # A column with a declared type is a reading, whatever its name.
-    typed = {key(name) for name, told in declared.columns.items() if told.declared_type}
-    return sheet.get(next((name for name in named_for("person", sheet.names) if key(name) not in typed), None))
-
-
-def id_columns(sheet: Sheet, declared: TaskSettings) -> list[pl.Series]:
-    """The columns of text that name a device, a long table's quantity, or anything else."""
-    usual = [column for column in sheet.columns.values() if usual_role(column.name)[0] not in (None, "time")]
-    found = [*usual, *pair(sheet)[:1], declared_column(sheet, declared, declared.device)]
-    return list({column.name: column for column in found if column is not None and column.dtype == pl.String}.values())
+def form_of(person: str) -> str:
+    return re.sub(r"\d", "9", person)

@@ -7,7 +7,7 @@ import polars as pl
 
 from homeroom.campus.cells import person_id, translate
 from homeroom.campus.files import read_sheet
-from homeroom.campus.names import key, named_for
+from homeroom.campus.names import IMPERSONAL, key, named_for, usual_role
 from homeroom.campus.settings import Settings
 from homeroom.errors import HomeroomError
 
@@ -15,7 +15,8 @@ from homeroom.errors import HomeroomError
 def read_roster(path: Path, rooms: Iterable[str], settings: Settings) -> dict[str, str]:
     """The room of each person, with ids as tables hold them and rooms spelt as their folders are."""
     sheet = read_sheet(path, settings)
-    ids = sheet.get(next(iter(named_for("person", sheet.names)), None))
+    others = [name for name in named_for("id", sheet.names) if usual_role(name)[1] != IMPERSONAL]
+    ids = sheet.get(next(iter(named_for("person", sheet.names) + others), None))
     homes = next((sheet.columns[name] for name in ("room", "classroom", "教室") if name in sheet.columns), None)
     if ids is None or homes is None:
         raise HomeroomError(f"{path} needs the columns `person` and `room`. Start it with the line: person,room")

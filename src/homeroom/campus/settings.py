@@ -2,13 +2,18 @@
 
 import datetime
 import re
+import reprlib
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from homeroom.campus.limits import check_size
 from homeroom.campus.names import key, suggestion
+from homeroom.campus.text import read_text
 from homeroom.errors import HomeroomError
 
 FILE_NAME = "homeroom.toml"
@@ -70,6 +75,7 @@ def _patterns(topics: dict[str, Any]) -> dict[str, Any]:
 
 
 Values = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], AfterValidator(_distinct)]
+Encoding = Annotated[str, AfterValidator(_codec)]
 Bounds = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
@@ -105,9 +111,12 @@ class ColumnSettings(Section):
 
 class TaskSettings(Section):
     kind: Kind = "anomaly"
+    unit: Literal["person", "row"] | None = None
+    local_ids: bool | None = None
     label: str | None = None
     classes: Values | None = None
     time: str | None = None
+    time_of_day: str | None = None
     person: str | None = None
     device: str | None = None
     group: str | None = None
@@ -116,11 +125,19 @@ class TaskSettings(Section):
     columns: dict[str, ColumnSettings] = {}
     pivot: bool = True
     hold_minutes: Annotated[float, Field(ge=0, le=527_040)] = 60.0
+    step_minutes: Annotated[int, Field(ge=0, le=1440)] | None = None
+    encoding: Encoding | None = None
+    separator: Literal[",", ";", "\t", "|", " "] | None = None
+    sheet: str | None = None
+    header_row: Annotated[int, Field(ge=1, le=50)] | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: DateOrder | None = None
 
     @property
     def roles(self) -> dict[str, str]:
         """The declared column of each role."""
-        return {role: name for role in ("label", "time", "person", "device", "group") if (name := getattr(self, role))}
+        roles = ("label", "time", "time_of_day", "person", "device", "group")
+        return {role: name for role in roles if (name := getattr(self, role))}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -138,11 +155,15 @@ class TaskSettings(Section):
         return self
 
 
+UNDECLARED = TaskSettings()
+
+
 class PrivacySettings(Section):
     epsilon: Annotated[float, Field(ge=0.01, le=100)] = 4.0
     delta: Annotated[float, Field(ge=1e-12, le=1e-3)] = 1e-5
     yearly_cap: Annotated[float, Field(gt=0, le=1000)] = 10.0
     colluding: Annotated[int, Field(ge=0)] = 1
+    ledger: Path | None = Field(default=None, exclude=True)  # a path of this machine, so no kit or message holds it
 
 
 class TrainingSettings(Section):
@@ -191,7 +212,7 @@ class Settings(Section):
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
-    encoding: Annotated[str, AfterValidator(_codec)] | None = None
+    encoding: Encoding | None = None
     missing: tuple[Annotated[str, BeforeValidator(_spelt)], ...] = ()
     holidays: tuple[datetime.date, ...] = ()
     privacy: PrivacySettings = PrivacySettings()
@@ -199,6 +220,26 @@ class Settings(Section):
     alerts: AlertSettings = AlertSettings()
     tasks: dict[str, TaskSettings] = {}
     live: LiveSettings = Field(default=LiveSettings(), exclude=True)  # topics may name pupils, so no run keeps them
+
+    def under(self, declared: TaskSettings) -> "Settings":
+        """With the task's own encoding, decimal mark and order of dates, where it declares them."""
+        own = {fact: told for fact in ("encoding", "decimal", "date_order") if (told := getattr(declared, fact))}
+        return self.model_copy(update=own) if own else self
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)[0].decode()
+    check_size(path, "characters of settings", len(text))
+    # The parser's time grows with the square of a dotted key's depth.
+    too_deep = HomeroomError(f"{path} is nested far more deeply than any setting. Remove the nested part.")
+    if re.search(r"""(?m)^[\[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){50}""", text):
+        raise too_deep
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise HomeroomError(f'{path} is not valid TOML: {error}. Write each line as key = "value".') from None
 
 
 def parse_settings(mapping: Mapping[str, Any], source: str) -> Settings:
@@ -219,7 +260,7 @@ def parse_settings(mapping: Mapping[str, Any], source: str) -> Settings:
         said = "it should be a list, in square brackets"
     elif problem["type"] in ("model_type", "dict_type"):
         said = f"it should be a table, under the heading [{name}]"
-    value = "" if isinstance(problem["input"], Mapping) else f" = {problem['input']!r}"
+    value = "" if isinstance(problem["input"], Mapping) else f" = {reprlib.repr(problem['input'])}"
     raise HomeroomError(f"{source}: `{name}`{value}: {said}{'' if said[-1] in '.?' else '.'}")
 
 

@@ -1,9 +1,7 @@
 """One room's rows for one task, typed and laid out by the schema."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -32,24 +30,8 @@ class Table:
     carried: pl.DataFrame
     held: pl.DataFrame | None = None  # for long tables, by feature: True where a value repeats an earlier row's reading
 
-    @classmethod
-    def of_numbers(cls, task: Task, source: str, numbers: np.ndarray, frame: Callable[[], pl.DataFrame]) -> "Table":
-        """A table of readings alone. Its frame, which costs more than scoring a row, is made only if it is used."""
-        table, labels = object.__new__(cls), np.full(len(numbers), np.nan)
-        vars(table).update(
-            task=task, source=source, carried=pl.DataFrame(), numbers=numbers, labels=labels, _make=frame
-        )
-        return table
-
-    if not TYPE_CHECKING:  # or every misspelt attribute would pass
-
-        def __getattr__(self, name: str) -> pl.DataFrame:
-            if name != "frame":
-                raise AttributeError(f"'Table' object has no attribute {name!r}")
-            return vars(self).setdefault(name, self._make())
-
     def __len__(self) -> int:
-        return len(self.numbers) if "numbers" in vars(self) else self.frame.height
+        return self.frame.height
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -70,6 +52,11 @@ class Table:
         """(rows,), NaN where unknown."""
         return self.frame[LABEL].to_numpy()
 
+    @property
+    def identity(self) -> str:
+        """The column of `frame` that tells one person from another."""
+        return PERSON if self.task.person else DEVICE
+
     def narrowed(self, task: Task) -> "Table":
         """With only the features of `task`, which a shared model knows. The others are the room's own."""
         if (len(task.numbers), len(task.categories)) == (len(self.task.numbers), len(self.task.categories)):
@@ -89,12 +76,11 @@ class Table:
         return taken
 
     def followed_by(self, other: "Table | None") -> "Table":
-        """Both tables' readings, without what is carried or marked as held."""
-        return (
-            self
-            if other is None
-            else Table(self.task, self.source, pl.concat([self.frame, other.frame]), pl.DataFrame())
-        )
+        """Both tables' readings in this one's columns, without what is carried or marked as held."""
+        if other is None:
+            return self
+        both = pl.concat([self.frame, other.frame], how="diagonal")
+        return Table(self.task, self.source, both[:, : self.frame.width], pl.DataFrame())
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,23 @@
-"""Which columns hold a sheet's times, and the moments that they spell."""
+"""The moments that a sheet's cells spell. Each is read from its own row, and from the order of dates."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from homeroom.campus.cells import as_text, clean, parse_number, translate
-from homeroom.campus.names import key, named_for, words
+from homeroom.campus.cells import DATE, MONTH, WEEKDAY, as_text, clean, parse_number, translate
+from homeroom.campus.names import ZONE, key, words
+from homeroom.campus.settings import FILE_NAME
 from homeroom.campus.sheet import Sheet
+from homeroom.errors import HomeroomError
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?![\d.])|\d{{2,4}}年\d\d?月|\d{{8}}[T ]\d\d"
-    rf"|({_WEEKDAY},? )?(\d\d?\w{{0,2}}[-. /]+{_MONTH}[-., /]+|{_MONTH}\.? \d\d?\w{{0,2}},? )\d\d",
-    re.IGNORECASE,
-)
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(\.\d+)?)?")
-CLOCK_NAMES = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
+CLOCK_CELL = r"(?i)^\s*([上下]午)?\s*\d\d?([:：h]\d\d(:\d\d([.,]\d+)?)?|\.0|[时点])?\s*([ap]\.?m\.?)?\s*$"
+# A date with a time of day other than midnight: by its clock, as an epoch, or as a serial day with a fraction.
+_OWN_TIME = r"[^-+\d:]((0?[1-9]|[12]\d):\d\d|0?0:(00:)?(0[1-9]|[1-5]\d))|\d[时点]|T\d{4}|^\d{9}|^\d+\.\d*[1-9]\d*$"
 _SHORT = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d+)"  # a date that does not start with a full year
 _RESPELT = {  # what the format directives cannot read
     r"^0(\d\d[-/])": "20${1}",
@@ -38,81 +34,63 @@ _RESPELT = {  # what the format directives cannot read
 }
 _NAIVE = pl.Datetime("us")
 _SANE = datetime(1971, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
-
-
-def _sample(column: pl.Series) -> list[str]:
-    return [clean(cell) for cell in as_text(column.drop_nulls().head(20)).to_list() if re.search(r"\d", cell or "")]
-
-
-def has_dates(column: pl.Series, *, numeric: bool = False) -> bool:
-    """Whether a column starts with dates. `numeric` lets numbers count, for a column that is named like a time."""
-    if column.dtype in (pl.Date, pl.Datetime):
-        return True
-    if column.dtype != pl.String and not numeric:
-        return False
-    if not numeric and len(column) and re.fullmatch(r"-?\d*\.?\d+", column[0] or ""):
-        return False  # spares a column of numbers the sample
-    cells = _sample(column)
-    dates = sum(bool(DATE.match(cell)) and not cell.startswith("1899") for cell in cells)
-    if numeric:
-        dates += sum(3e4 < (n := parse_number(cell, ".") or 0) < 7e4 or n > 1.9e7 for cell in cells)
-    return dates * 2 > len(cells)
-
-
-def time_columns(sheet: Sheet, name: str | None, free: Sequence[str]) -> list[pl.Series]:
-    """The column with the dates, then that with the time of day if it is another. `free` names may be recognised."""
-    named = [column for n in (name, *named_for("time", free)) if (column := sheet.get(n)) is not None]
-    date = next((column for column in named if has_dates(column, numeric=True)), None)
-    if date is None:
-        return named[:1] if sheet.get(name) is not None else []
-    clocks = [column for n in (name, *free) if n and key(n) in CLOCK_NAMES and (column := sheet.get(n)) is not None]
-    for clock in clocks:
-        if clock is date or has_dates(clock):
-            continue
-        whole_days = not as_text(date).str.contains(r"[1-9]\d?:\d\d|:0?[1-9]|\d{9}|^\d+\.\d*[1-9]\d*$").any()
-        if whole_days and any(_time_of_day(cell) is not None for cell in _sample(clock)):
-            return [date, clock]
-    return [date]
-
-
-def date_order(columns: Sequence[pl.Series]) -> str | None:
-    """The order of day and month that these columns' own dates prove."""
-    texts = [column for column in columns if column.dtype == pl.String]
-    if not texts:
-        return None
-    first, second, year = pl.concat(texts).str.extract_groups(_SHORT).struct.unnest().cast(pl.Int64, strict=False)
-    if (second > 12).any():
-        return "month-first"
-    # With a short year, 24/01/31 may also be year first.
-    return "day-first" if ((first > 12) & (year > 31)).any() else None
+_SET_ORDER = f'date_order = "day-first", "month-first" or "year-first" in {FILE_NAME}.'
 
 
 @dataclass(frozen=True)
 class Kin:
-    """The dates of all of a room's files for one task. Their order is worked out once, and only if a file needs it."""
+    """The dates of a room's files for one task. Columns of one name come from one source, and so share their order."""
 
-    dates: Sequence[pl.Series] = ()
+    dates: Sequence[tuple[Sheet, pl.Series]] = ()
+    _orders: dict[str, str | None] = field(default_factory=dict)
 
-    @cached_property
-    def order(self) -> str | None:
-        return date_order(self.dates)
+    def order(self, sheet: Sheet, column: pl.Series) -> str | None:
+        """The order of day and month that the dates prove. One that proves the other order stops the reading."""
+        name = key(column.name)
+        if not (alike := [one for one in self.dates if key(one[1].name) == name]):
+            return _proven([(sheet, column)])
+        if name not in self._orders:
+            self._orders[name] = _proven(alike)
+        return self._orders[name]
+
+
+def _proven(dates: Sequence[tuple[Sheet, pl.Series]]) -> str | None:
+    proofs: dict[str, str] = {}
+    for sheet, column in dates:
+        first, second, year = _fields(column)
+        # With a short year, 24/01/31 may also be year first.
+        for order, proof in (("day-first", (first > 12) & (year > 31)), ("month-first", (second > 12) & (first <= 12))):
+            if order not in proofs and proof.any():
+                proofs[order] = f"{sheet.source}, {sheet.cell(column, proof)}"
+    if len(proofs) > 1:
+        raise HomeroomError(
+            f"{proofs['day-first']} has the day first, but {proofs['month-first']} has the month first. Correct one, "
+            "or say the order in each file's header, as in `Time (dd/mm/yyyy)`."
+        )
+    return next(iter(proofs), None)
+
+
+def _fields(column: pl.Series) -> pl.DataFrame:
+    return as_text(column).str.extract_groups(_SHORT).struct.unnest().cast(pl.Int64, strict=False)
+
+
+def has_own_time(dates: pl.Series) -> pl.Series:
+    return as_text(dates).str.replace(r"(?i)12:00(:00)? ?am", "").str.contains(_OWN_TIME).fill_null(False)
 
 
 def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], kin: Kin) -> pl.Series:
-    """The moments in the campus's zone. `series` tell devices apart."""
-    date, zone = columns[0], sheet.settings.timezone
-    if date.dtype in (pl.Date, pl.Datetime):
-        parts = [date.cast(_NAIVE) if date.dtype == pl.Date else date.dt.cast_time_unit("us")]
-    else:
-        parts = _parse(sheet, date, kin)
-    if len(columns) > 1:
-        clock = translate(columns[1], _time_of_day, pl.Duration("us"))
-        if (wrong := clock.is_null() & _present(sheet, columns[1])).any():
-            sheet.refuse(columns[1], wrong, "is not a time of day. Write it like 14:30.")
-        parts = [part + clock for part in parts]
+    """The moments in the campus's zone, from the dates and perhaps the times of day. `series` tell devices apart."""
+    zone = sheet.settings.timezone
+    parts = _parts(sheet, columns[0], kin) if len(columns) == 1 else _joined(sheet, columns[0], columns[1], kin)
+    told = next(filter(None, (ZONE.search(column.name) for column in columns)), None)
     times = None
     for part in parts:
-        part = _localise(sheet, part, series) if part.dtype == _NAIVE else part.dt.convert_time_zone(zone)
+        if part.dtype == _NAIVE and told and not told["place"]:
+            offset = timedelta(hours=int(told["hours"] or 0), minutes=int(told["minutes"] or 0))
+            part = (part - offset if told["sign"] == "+" else part + offset).dt.replace_time_zone("UTC")
+        elif part.dtype == _NAIVE:
+            part = _localise(sheet, part, series, _place(sheet, told["place"]) if told else zone)
+        part = part.dt.convert_time_zone(zone)
         times = part if times is None else times.fill_null(part)
     if times is None:
         return pl.Series(dtype=pl.Datetime("us", zone)).clear(len(sheet))
@@ -121,6 +99,41 @@ def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], 
         sheet.notes.append(f"times from a clock that was not set, such as 1970, read as missing: {unset.sum():,}")
         return times.scatter(np.flatnonzero(unset), None)
     return times
+
+
+def _place(sheet: Sheet, name: str) -> str:
+    from zoneinfo import available_timezones
+
+    if not (found := [zone for zone in available_timezones() if zone.lower() == name.lower()]):
+        raise HomeroomError(f"{sheet.source}: its header names the zone {name!r}, which does not exist. Correct it.")
+    return found[0]
+
+
+def _parts(sheet: Sheet, column: pl.Series, kin: Kin) -> list[pl.Series]:
+    """Series of times with and without a zone. Each row has a value in one of them at most."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return [column.cast(_NAIVE) if column.dtype == pl.Date else column.dt.cast_time_unit("us")]
+    return _parse(sheet, column, kin)
+
+
+def _joined(sheet: Sheet, dates: pl.Series, clocks: pl.Series, kin: Kin) -> list[pl.Series]:
+    """Each date at its row's time of day. A row that has a whole moment in either cell takes that."""
+    if clocks.dtype in (pl.Date, pl.Datetime):
+        return _parts(sheet, clocks, kin)
+    text = as_text(clocks)
+    whole = _present(sheet, clocks) & ~text.str.contains(CLOCK_CELL).fill_null(True)
+    clock = translate(text.set(whole, None), _time_of_day, pl.Duration("us"))
+    if (wrong := clock.is_null() & _present(sheet, clocks) & ~whole).any():
+        sheet.refuse(clocks, wrong, "is not a time of day. Write it like 14:30.")
+    dates = dates.zip_with(~whole, dates.clear(len(dates)))
+    own, parts = has_own_time(dates), _parse(sheet, text.set(~whole, None), kin)
+    for part in _parts(sheet, dates, kin):
+        if part.dtype == _NAIVE and own.any():
+            apart = (part - part.dt.truncate("1d") - clock).dt.total_minutes().abs() >= 60
+            if (apart := apart & own).any():
+                sheet.refuse(dates, apart, f"has another time of day than column {clocks.name!r}. Correct one of them.")
+        parts.append(part.zip_with(own, part + clock))
+    return parts
 
 
 def _present(sheet: Sheet, column: pl.Series) -> pl.Series:
@@ -133,12 +146,14 @@ def _parse(sheet: Sheet, column: pl.Series, kin: Kin) -> list[pl.Series]:
     while text.null_count() < len(text):
         cell = text.drop_nulls()[0]
         if re.fullmatch(r"[-+.\deE]+", cell) and parse_number(cell, ".") is not None:
-            found = _from_numbers(text.cast(pl.Float64, strict=False), text)
+            found = _from_numbers(sheet, text)
         else:
             if re.match(_SHORT, cell):
-                order = order or _order(sheet, column, kin)
+                order = sheet.dialect["date_order"] = order or _order(sheet, column, kin)
             form = _format(cell, order)
-            found = [text.str.to_datetime(form, time_unit="us", strict=False, cache=False)] if form else []
+            found = (
+                [_alike(text, cell).str.to_datetime(form, time_unit="us", strict=False, cache=False)] if form else []
+            )
         before = text.null_count()
         for part in found:
             if part.null_count() == before == 0:
@@ -155,16 +170,21 @@ def _parse(sheet: Sheet, column: pl.Series, kin: Kin) -> list[pl.Series]:
     return parts
 
 
+def _alike(text: pl.Series, cell: str) -> pl.Series:
+    """The cells whose year stands where that of `cell` does. Its format would read 20/03/26 as in the year 20."""
+    runs = (r"\d\d?" if len(run) < 3 else rf"\d{{{len(run)}}}" for run in re.findall(r"\d+", cell)[:3])
+    alike = text.str.contains(r"^\D*" + r"\D+".join(runs) + r"(\D|$)")
+    return text if alike.all() else text.set(~alike.fill_null(True), None)
+
+
 def _order(sheet: Sheet, column: pl.Series, kin: Kin) -> str:
     told = re.search(r"\b(dd? mm?|mm? dd?) y", " ".join(words(column.name)))
     order = told and ("day-first" if told[1][0] == "d" else "month-first")
-    order = order or sheet.settings.date_order or date_order([column]) or kin.order
-    if order:
+    if order := order or sheet.settings.date_order or kin.order(sheet, column):
         return order
-    first, second, year = column.str.extract_groups(_SHORT).struct.unnest().cast(pl.Int64, strict=False)
+    first, second, year = _fields(column)
     if (unsure := (first != second) | (year <= 31)).any():
-        mend = 'Set date_order = "day-first", "month-first" or "year-first" in homeroom.toml.'
-        sheet.refuse(column, unsure, f"does not show which number is the day and which the month. {mend}")
+        sheet.refuse(column, unsure, f"does not show which number is the day and which the month. Set {_SET_ORDER}")
     return "day-first"
 
 
@@ -177,7 +197,7 @@ def _format(cell: str, order: str | None) -> str | None:
     form, noon = re.subn(r"(?i)(?<![a-z%])[ap]m\b", "%p", form)
     form = _CLOCK.sub(lambda clock: ("%I" if noon else "%H") + (":%M:%S%.f" if clock[3] else ":%M"), form, count=1)
     form = re.sub(r"(%(?:M|p|\.f) ?)(Z|[-+]\d\d(:?\d\d)?)$", r"\1%#z", form)
-    form, named = re.subn(f"(?i)(?<![a-z%]){_MONTH}", "%B", re.sub(f"(?i)^{_WEEKDAY}", "%A", form))
+    form, named = re.subn(f"(?i)(?<![a-z%]){MONTH}", "%B", re.sub(f"(?i)^{WEEKDAY}", "%A", form))
     runs = [len(run) for run in re.findall(r"\d+", form)]
     year = "Y" if 4 in runs else "y"
     if named:
@@ -192,53 +212,51 @@ def _format(cell: str, order: str | None) -> str | None:
     return re.sub(r"\d+", lambda _: "%" + next(directives), form) if runs or "%d" in form else None
 
 
-def _from_numbers(numbers: pl.Series, text: pl.Series) -> list[pl.Series]:
+def _from_numbers(sheet: Sheet, text: pl.Series) -> list[pl.Series]:
     """Local times from spreadsheet serials and digits such as 20260302, and UTC times from epochs in any unit."""
     n, digits = pl.col("n"), pl.col("text").str.replace(r"\.0$", "")
     packed = digits.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$")
     scale = pl.when(n < 1e11).then(1e6).when(n < 1e14).then(1e3).when(n < 1e17).then(1.0).otherwise(1e-3)
-    # Among epochs, small numbers count from the start of a clock that was not set.
-    epoch = ~packed & (n >= 0) & (n < 1e19) & ((n > 1e8) | (n.filter(~packed).max() > 1e8) | (n == 0))
-    serial = ~epoch & n.is_between(3e4, 7e4)
-    return (
-        pl.DataFrame({"n": numbers, "text": text})
-        .select(
-            packed=pl.when(packed).then(digits.str.pad_end(14, "0")).str.to_datetime("%Y%m%d%H%M%S", strict=False),
-            serial=(pl.when(serial).then((n - 25569) * 86400).round().cast(pl.Int64) * 10**6).cast(_NAIVE),
-            epoch=pl.when(epoch).then(n * scale).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
-        )
-        .get_columns()
+    serial, dated = n.is_between(3e4, 7e4), ~packed & n.is_between(1e8, 1e19)
+    # Among epochs, small numbers count from the start of a clock that was not set. Elsewhere they stop the reading.
+    epoch = dated | (n == 0) | (~packed & n.is_between(0, 1e8) & dated.any())
+    *parts, unsure = pl.DataFrame({"n": text.cast(pl.Float64, strict=False), "text": text}).select(
+        packed=pl.when(packed).then(digits.str.pad_end(14, "0")).str.to_datetime("%Y%m%d%H%M%S", strict=False),
+        serial=(pl.when(serial).then((n - 25569) * 86400).round().cast(pl.Int64) * 10**6).cast(_NAIVE),
+        epoch=pl.when(epoch).then(n * scale).round().cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
+        unsure=serial & dated.any(),
     )
+    if unsure.any():
+        sheet.refuse(text, unsure, "may be a spreadsheet's day, but other rows are epochs. Correct or empty the cell.")
+    return parts
 
 
 def _time_of_day(cell: str) -> timedelta | None:
-    cell = clean(cell).lower()
-    if clock := _CLOCK.search(cell):
-        hours, minutes, seconds, fraction = map(float, clock.groups("0"))
-        if noon := re.search("[ap]m|[上下]午", cell):
-            hours = hours % 12 + (12 if noon[0] in ("pm", "下午") else 0)
-        if hours <= 24 and max(minutes, seconds) < 60 and not re.search(r"[-+z]", cell[clock.end() :]):
-            return timedelta(hours=hours, minutes=minutes, seconds=seconds + fraction)
-    elif (hour := parse_number(cell.rstrip("时点"), ".")) in range(25):
-        return timedelta(hours=hour or 0)
-    return None
+    """Of a cell that fits `CLOCK_CELL`."""
+    cell = clean(cell).lower().replace(",", ".").replace("h", ":")
+    hours, minutes, seconds = [*map(float, re.findall(r"\d+(?:\.\d+)?", cell)), 0, 0][:3]
+    if noon := re.search("[ap]|[上下]午", cell):
+        hours = hours % 12 + (12 if noon[0] in ("p", "下午") else 0)
+    return (
+        timedelta(hours=hours, minutes=minutes, seconds=seconds) if hours <= 24 and max(minutes, seconds) < 60 else None
+    )
 
 
-def _localise(sheet: Sheet, naive: pl.Series, series: list[pl.Series]) -> pl.Series:
-    """Wall-clock times as moments. In the hour that comes twice, each series' order of rows tells which is meant."""
-    zone = sheet.settings.timezone
+def _localise(sheet: Sheet, naive: pl.Series, series: list[pl.Series], zone: str) -> pl.Series:
+    """Wall-clock times as moments. In the hour that comes twice, a series' own order of rows tells which it is."""
     sure = naive.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
     if sure.null_count() == naive.null_count():
         return sure
     early = naive.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-    stamps = naive.drop_nulls().to_physical()
-    newest_first = stamps[0] > stamps[-1] and (stamps.diff() < 0).sum() > (stamps.diff() > 0).sum()
-    twice = (sure.is_null() & early.is_not_null()).arg_true().to_list()
+    step = pl.col("stamp").forward_fill().diff().sign().sum()
+    ids = {str(place): column for place, column in enumerate(series)}
+    trend = pl.DataFrame({"stamp": naive.to_physical(), **ids}).select(step.over(*ids) if ids else step).to_series()
     nights: dict[tuple, list[int]] = {}
-    for row in reversed(twice) if newest_first else twice:
+    for row in (sure.is_null() & early.is_not_null()).arg_true():
         nights.setdefault((naive[row].date(), *(column[row] for column in series)), []).append(row)
     second_pass = np.zeros(len(naive), bool)
     for rows in nights.values():
+        rows = rows[::-1] if trend[rows[0] if ids else 0] < 0 else rows  # the newest may come first
         steps = np.diff(naive.to_physical().gather(rows).to_numpy())
         if len(back := np.flatnonzero(steps < 0)):
             second_pass[rows[back[0] + 1 :]] = True

@@ -8,7 +8,6 @@ from typer import Argument, Option
 import homeroom
 from homeroom.cli import display
 from homeroom.cli.options import CampusFolder, Overwrite
-from homeroom.errors import HomeroomError
 
 
 def init(campus: CampusFolder, overwrite: Overwrite = False) -> None:
@@ -50,13 +49,18 @@ def simulate(
 
 def import_files(
     layout: Annotated[
-        str, Argument(help="lumos5g, mobile, cic-bell-dns, sutd-5g, or table for one table with a room column.")
+        str, Argument(help="lumos5g, mobile, cic-bell-dns, sutd-5g, or table for one table of all rooms.")
     ],
     files: Annotated[list[Path], Argument(help="Files, or folders of them.")],
     out: Annotated[Path, Option(metavar="CAMPUS", help="The folder to write.")],
     rooms: Annotated[int, Option(help="For a public set: how many rooms to deal it into.")] = 3,
     seed: int = 0,
-    room_column: Annotated[str | None, Option(help="For a table: the column that names the room.")] = None,
+    room_column: Annotated[
+        str | None, Option(help="For a table: the column that names the room, unless each room has columns.")
+    ] = None,
+    reading: Annotated[
+        str | None, Option(help="For a table whose columns are just rooms: what they measure, such as co2.")
+    ] = None,
     task: Annotated[str | None, Option(help="For a table: the task's name. The default is the first file's.")] = None,
 ) -> None:
     """Turn a public data set, or one big table, into a campus."""
@@ -64,10 +68,9 @@ def import_files(
 
     if layout != "table":
         made = importers.import_dataset(layout, files, out, rooms=rooms, seed=seed)
-    elif room_column:
-        made = importers.import_table(files, out, room_column=room_column, task=task or files[0].name.partition(".")[0])
     else:
-        raise HomeroomError("Name the column that holds the room, with --room-column.")
+        task = task or files[0].name.partition(".")[0]
+        made = importers.import_table(files, out, room_column=room_column, task=task, reading=reading)
     display.say(
         f"Wrote {made.train_rows:,} rows to {made.train}"
         + (f", and {made.test_rows:,} to {made.test}." if made.test else ".")

@@ -21,9 +21,15 @@ Out = Annotated[Path | None, Option(metavar="RUN", help="The folder to write. Th
 def schema(campus: CampusFolder, out: Annotated[Path, Option(metavar="FILE", help="The file to write.")]) -> None:
     """Export the settings and the columns, and no value from a row, for `provision`. One room is enough."""
     from homeroom.deploy.provision import export_schema
+    from homeroom.reporting.summary import unit_in_words
 
     found = export_schema(campus, out)
-    display.say(f"The schema of {', '.join(found.tasks)} is in {out}. Every party will see it, so read it first.")
+    display.say(f"The schema is in {out}. Every party will see it, so read it first.", "bold")
+    display.table(
+        ("Task", "Unit of privacy", "Public columns"),
+        ((name, unit_in_words(task), ", ".join(task.feature_names)) for name, task in found.tasks.items()),
+    )
+    display.say("A task that is not listed stays in its room. To share it, declare it in homeroom.toml.")
 
 
 @app.command()
@@ -63,7 +69,7 @@ def provision(
 def coordinator(
     kit: KitFolder,
     out: Out = None,
-    epsilon: Annotated[float | None, Option(help="The privacy to spend, in place of the schema's setting.")] = None,
+    epsilon: Annotated[float | None, Option(help="The privacy to spend, up to what each room allows.")] = None,
     rounds: Annotated[int | None, Option(help="Rounds of training for the network.")] = None,
     deadline: Annotated[float, Option(help="Seconds to wait for an answer, or for a quorum.")] = 120,
     stay: Annotated[bool, Option("--stay", help="After training, stay to serve rooms that return.")] = False,
@@ -88,7 +94,7 @@ def edge(
     kit: KitFolder,
     data: Annotated[Path, Option(metavar="FOLDER", help="This room's files, or a campus with a folder for it.")],
     out: Out = None,
-    ledger: Annotated[Path | None, Option(metavar="FILE", help="The default lies with the room's files.")] = None,
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="The default is the campus's own.")] = None,
     once: Annotated[bool, Option("--once", help="Exit when the room has its model.")] = False,
 ) -> None:
     """Take part in training for one room, and keep that room's model."""

@@ -30,6 +30,10 @@ def audit(
         found = findings.audit(campus, epsilon=epsilon, seed=seed, observe=observe)
         page.write(found, draft)
     display.table(
+        ("Task", "Layout", "Odd cells tried", "Stopped the reading", "Changed others' rows"),
+        ((one.task, one.layout, one.tried, one.refused, len(one.faults)) for one in found.reading),
+    )
+    display.table(
         ("Release", "Times", "Most that a canary moved it", "ε proved"),
         [(one.release, one.times, one.shift, one.epsilon) for one in found.bound.releases]
         + [("all together", None, None, found.bound.epsilon)],
@@ -52,16 +56,22 @@ def audit(
 def forget(
     run: RunFolder,
     campus: CampusFolder,
-    person: Annotated[str | None, Option(metavar="ID", help="The pupil, as the files name them.")] = None,
+    person: Annotated[
+        list[str] | None, Option(metavar="ID", help="A pupil, as the files name them. Repeat it for more.")
+    ] = None,
+    people: Annotated[
+        Path | None, Option(metavar="FILE", help="A list of pupils, such as a class that leaves.")
+    ] = None,
+    room: Annotated[str | None, Option(metavar="NAME", help="Only in this room, where ids restart in each.")] = None,
     older_than: Annotated[float | None, Option(metavar="DAYS", help="Erase rows past this age instead.")] = None,
     export: Annotated[Path | None, Option(metavar="DIR", help="First write the rows to this new folder.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show, and export if asked. Erase nothing.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
 ) -> None:
-    """Erase a pupil, or old rows, from a campus and its run, and refit the rooms."""
+    """Erase pupils, or old rows, from a campus and its run, and refit the rooms."""
     from homeroom.rights.erasure import plan
 
-    erasure = plan(run, campus, person=person, older_than=older_than)
+    erasure = plan(run, campus, person=person or None, people=people, older_than=older_than, room=room)
     _show(erasure)
     if not (dry_run or yes):
         typer.confirm("Erase for good?", abort=True)
@@ -74,7 +84,7 @@ def forget(
     with display.progress_bars() as observe:
         left = erasure.carry_out(observe)
     display.say("Done. Backups, reports and scored files in other folders were not touched.", "bold")
-    display.notes([str(path) for path in left], "These still spell the id, outside any row that is known to be theirs")
+    display.notes([str(path) for path in left], "These still spell an id, outside any row that is known to be theirs")
     if left:
         raise typer.Exit(1)
 
@@ -97,7 +107,7 @@ def _show(erasure: "Erasure") -> None:
         )
     else:
         display.say("No such row was found. Check the request, unless this finishes an erasure that was interrupted.")
-    also = [f"remove {path}, which an interruption left" for path in erasure.leftovers]
+    also = [f"remove {path}, which may hold their rows" for path in erasure.leftovers]
     also += [f"clear {len(erasure.episodes):,} files of live episodes"] * bool(erasure.episodes)
     display.notes([*also, "fit every room's own experts again, which spends no privacy"], "It would also")
     display.notes(erasure.notes, "Worth a look")

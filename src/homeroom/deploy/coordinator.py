@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import overridden
 from homeroom.api.stages import Observer, unobserved
-from homeroom.campus.schema import Schema
+from homeroom.campus.schema import Schema, Task
 from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.kit import Kit
 from homeroom.deploy.messages import REFUSALS, Code, Link, Request, Terms, deployable
@@ -26,6 +26,14 @@ from homeroom.storage import is_taken
 
 DEADLINE = 120.0  # seconds
 _FITTED = "has its model"
+
+
+def _same_tasks(run: dict[str, Task], kit: dict[str, Task], finished: bool) -> bool:
+    """A finished run is only handed over, for which its columns must fit."""
+    one, other = (
+        {name: task.feature_names if finished else task.layout for name, task in own.items()} for own in (run, kit)
+    )
+    return one == other
 
 
 class Coordinator:
@@ -53,7 +61,7 @@ class Coordinator:
         self._finished = earlier is not None and not is_taken(workshop.folder)
         before = earlier.settings if earlier else charter.settings
         settings = overridden(before, training={"rounds": rounds}, privacy={"epsilon": epsilon})
-        if earlier and (settings != before or earlier.campus.tasks != charter.tasks):
+        if earlier and (settings != before or not _same_tasks(earlier.campus.tasks, charter.tasks, self._finished)):
             raise HomeroomError(
                 f"The run at {workshop.out} began with other options or another schema. "
                 "Give the same ones, or --overwrite to train again."
@@ -64,6 +72,8 @@ class Coordinator:
             protection="private",
             settings=settings,
             campus=Schema(tasks=charter.tasks, rooms=dict.fromkeys(charter.rooms, ())),
+            kept=tuple(name for name, task in charter.tasks.items() if task.unit == "kept"),
+            deployed=True,
         )
         rooms = tuple(self._manifest.campus.rooms)
         self._terms = Terms(self._manifest.id, rooms, settings.training, settings.privacy, FORMAT)
@@ -109,7 +119,7 @@ class Coordinator:
         if progress.done < len(schedule) and progress.public.models:
             self._say(f"Redone steps used up the budget, so the run ends after {progress.done} of {len(schedule)}.")
         models = progress.models
-        if drowned := tuple(task for task in tasks if task not in models):
+        if drowned := tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in models):
             self._say(f"Left to each room alone, since the noise would drown them: {', '.join(drowned)}.")
         guarantee = guarantee_of(plan)
         manifest = manifest.model_copy(update={"guarantee": guarantee, "together": tuple(models), "drowned": drowned})

@@ -42,7 +42,9 @@ def gather_rooms(cluster: Cluster, out: Path) -> Run:
         shutil.copytree(centre.folder, draft, dirs_exist_ok=True)
         for run in edges.values():
             shutil.copytree(run.folder / "rooms", draft / "rooms", dirs_exist_ok=True)
-        campus = Schema(tasks=centre.manifest.campus.tasks, rooms=rooms)
+        tasks = {name: task for run in (*edges.values(), centre) for name, task in run.manifest.campus.tasks.items()}
+        own = {room: wider for run in edges.values() for room, wider in run.manifest.campus.own.items()}
+        campus = Schema(tasks=tasks, rooms=rooms, own=own)
         centre.manifest.model_copy(update={"campus": campus}).write(draft)
     return Run(out)
 

@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
+from homeroom.campus.schema import Task
 from homeroom.deploy import inspection
-from homeroom.deploy.holdings import Holdings, room_folder
+from homeroom.deploy.holdings import Holdings
 from homeroom.deploy.kit import COORDINATOR, Kit
 from homeroom.deploy.messages import REFUSALS, Code, Link, Post, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
@@ -24,19 +25,20 @@ from homeroom.federation.progress import Milestone
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.transport import contribution
-from homeroom.privacy import ledger as ledgers
 from homeroom.privacy import masks
-from homeroom.privacy.accounting import epsilon_of
+from homeroom.privacy.accounting import cost_of, epsilon_of
 from homeroom.privacy.gate import BudgetSpent, Gate
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
+from homeroom.reporting.summary import worded
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
-from homeroom.storage import is_taken
+from homeroom.storage import changing, is_taken, writing
 
 HEARTBEAT = 1.0  # seconds
+_PATIENCE = 30.0  # for the ledger, which the edges of one campus folder take in turn
 
 
 class Refusal(Exception):
@@ -61,8 +63,9 @@ class Edge:
         self._room, self._charter = kit.card.name, kit.card.charter
         self._workshop = Workshop(out or kit.folder / "run")
         self._workshop.check(resume=False, overwrite=True)
-        self.ledger = ledgers.Ledger(ledger or room_folder(data, self._room) / ledgers.FILE_NAME)
         self._holdings = self._read()
+        self.ledger = self._holdings.ledger(ledger)
+        say(str(self.ledger.standing(self._holdings.privacy)))
         self._terms: Terms | None = None
 
     def serve(self, link: Link, stop: threading.Event, *, once: bool = False) -> None:
@@ -79,7 +82,7 @@ class Edge:
             while not stop.wait(HEARTBEAT):
                 tell()
 
-        with self.ledger.held(), threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"):
             tell()
             heart = threading.Thread(target=beat, daemon=True)
             heart.start()
@@ -100,11 +103,15 @@ class Edge:
         try:
             recipe = self._recipe(request.terms)
             if request.shared:
-                self._fit(request.terms, recipe, request.shared)
+                with writing(out := self._workshop.out):
+                    out.resolve().parent.mkdir(parents=True, exist_ok=True)
+                with changing(run=out):
+                    self._fit(request.terms, recipe, request.shared)
                 return None, None
-            plan = self._plan(request, recipe)
-            self._join(request.terms, recipe)
-            return None, self._release(request, plan, body) if request.public else None
+            self._join(request.terms, recipe, plan := self._plan(request, recipe))
+            with self.ledger.held(_PATIENCE):
+                self._require_room(request.terms, plan)
+                return None, self._release(request, plan, body) if request.public else None
         except BudgetSpent:
             return "spent", None
         except Refusal as refusal:
@@ -133,24 +140,36 @@ class Edge:
             raise Refusal("roster")
         plan = recipe.plan(self._charter.tasks.values(), len(roster))
         masks.require_no_overflow(plan)
+        return plan
+
+    def _require_room(self, terms: Terms, plan: Plan) -> None:
+        own = self._holdings.privacy
         try:
-            self.ledger.require_room_for(plan.budget - self.ledger.spent_by(terms.run), self._holdings.privacy)
+            self.ledger.require_room_for(plan.budget, own, terms.run)
         except HomeroomError as error:
             self._say(str(error))
             raise Refusal("cap") from None
-        return plan
+        if plan.budget > cost_of(own.epsilon, own.delta) * (1 + 1e-9):
+            self._say(
+                f"This room allows a run ε = {own.epsilon:g}. Its owner can raise privacy.epsilon in homeroom.toml."
+            )
+            raise Refusal("epsilon")
 
-    def _join(self, terms: Terms, recipe: Recipe) -> None:
+    def _join(self, terms: Terms, recipe: Recipe, plan: Plan) -> None:
         if terms != self._terms:
             self._holdings = self._read()  # an edge runs for months, while its files grow
+            if self._holdings.campus.unidentified:
+                raise Refusal("unit")
+            with self.ledger.held(_PATIENCE):
+                self._require_room(terms, plan)
             self._rows = self._holdings.rows(terms.rooms.index(self._room))
-            self._start = begin(recipe, seeded(recipe, self._charter.tasks.values()), len(terms.rooms)).public
+            self._start = begin(recipe, seeded(recipe, self._sent(recipe)), len(terms.rooms)).public
             self._terms = terms
             self._say(f"Joined run {terms.run[:8]}.")
 
     def _release(self, request: Request, plan: Plan, body: bytes) -> np.ndarray:
         release, public = request.release, request.public
-        if any(entry.nonce == request.nonce for entry in self.ledger.entries):
+        if self.ledger.has_answered(request.nonce):
             raise Refusal("repeated")
         if public is None or release not in plan.releases or not inspection.is_sound(public, self._start):
             raise Refusal("state")
@@ -167,7 +186,7 @@ class Edge:
         out, tasks, privacy = self._workshop.out, self._charter.tasks, terms.privacy
         if is_taken(out) and read_manifest(out).id == terms.run:
             return
-        start = {model.task.name: model for model in seeded(recipe, tasks.values())}
+        start = {model.task.name: model for model in seeded(recipe, self._sent(recipe))}
         if privacy is None or not inspection.are_sound(shared.models, start):
             raise Refusal("state")
         holdings = self._holdings = self._read()
@@ -180,7 +199,10 @@ class Edge:
             settings=holdings.campus.settings.model_copy(update={"training": terms.training, "privacy": privacy}),
             campus=holdings.campus.schema,
             together=tuple(shared.models),
-            drowned=tuple(task for task in tasks if task not in shared.models),
+            drowned=tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in shared.models),
+            kept=tuple(name for name, task in tasks.items() if not recipe.may_send(task)),
+            deployed=True,
+            ledger=self.ledger.standing(holdings.privacy, terms.run),
         )
         self._workshop.open(manifest, resume=False)
         run = Run(self._workshop.folder, manifest)
@@ -188,12 +210,16 @@ class Edge:
         run.save_shared(Shared(shared.models, tuple(history)))
         fit_rooms(run, holdings.campus, holdings.notes, unobserved)
         self._workshop.finish(manifest)
-        self._say(f"This room's model is in {out}.")
+        self._say(f"This room's model is in {out}. {manifest.ledger}")
+
+    def _sent(self, recipe: Recipe) -> list[Task]:
+        """The only tasks that the coordinator may ask about."""
+        return list(filter(recipe.shares, self._charter.tasks.values()))
 
     def _read(self) -> Holdings:
         holdings = Holdings(self._kit, self._data)
-        if holdings.warning:
-            self._say(f"{holdings.warning}.")
+        for line in worded([*holdings.warnings, *holdings.campus.unidentified]):
+            self._say(f"{line}.")
         return holdings
 
 

@@ -4,26 +4,27 @@ import re
 from pathlib import Path
 
 from homeroom.api.options import settings_for
-from homeroom.campus.layout import ROSTER
+from homeroom.campus.layout import LISTS, ROSTER
 from homeroom.campus.loading import Campus, find_settings, load_campus
 from homeroom.campus.schema import Schema
 from homeroom.campus.settings import FILE_NAME
-from homeroom.campus.table import PERSON, Note
 from homeroom.deploy.kit import Kit
 from homeroom.errors import HomeroomError
 from homeroom.federation.rows import Rows, gather, no_rows
+from homeroom.privacy.ledger import Ledger, ledger_of
 from homeroom.privacy.masks import MOST_UNITS
 from homeroom.privacy.units import share_out
 from homeroom.storage import writing
 
-_CAMPUS_FILES = re.compile(rf"{re.escape(ROSTER)}$|{re.escape(FILE_NAME)}$|(?i:without.consent)")
+_CAMPUS_FILES = re.compile(rf"{re.escape(ROSTER)}$|{re.escape(FILE_NAME)}$|(?i:with(out)?.consent)")
 
 
-def room_folder(data: Path, room: str) -> Path:
-    """`data` is a campus with a folder for this room, or that folder itself."""
+def _folders(data: Path, room: str) -> tuple[Path, Path]:
+    """The campus's folder and the room's. `data` is either, and both where it is not named after the room."""
     if not data.is_dir():
         raise HomeroomError(f"{data} is not a folder. Give --data the folder that holds {room}'s files.")
-    return data / room if (data / room).is_dir() else data
+    folder = (data / room if (data / room).is_dir() else data).absolute()
+    return folder.parent if folder.name == room else folder, folder
 
 
 class Holdings:
@@ -32,11 +33,14 @@ class Holdings:
         self._tasks = charter.tasks
         view = _view(kit.folder / "data-links", data, self.room)
         # The room's own [privacy] outranks the kit's, key by key.
-        own = find_settings(view).privacy.model_dump(exclude_unset=True)
-        self.privacy = charter.settings.privacy.model_copy(update=own)
+        own, self._folder = find_settings(view).privacy, _folders(data, self.room)[0]
+        self.privacy = charter.settings.privacy.model_copy(update=own.model_dump(exclude_unset=True))
+        self._ledger = own.ledger or find_settings(self._folder).privacy.ledger
         known = Schema(tasks=charter.tasks, rooms={})
         self.campus: Campus = load_campus(view, settings_for(charter.settings, view, None), known=known)
-        self._tables = {name: table for name, table in self.campus.tables[self.room].items() if name in charter.tasks}
+        self._tables = {
+            name: one for name, one in self.campus.public_tables[self.room].items() if name in charter.tasks
+        }
         if not self._tables:
             raise HomeroomError(
                 f"{data} has no file for any of the tasks {', '.join(charter.tasks)}. "
@@ -46,14 +50,14 @@ class Holdings:
             raise HomeroomError(f"{data} has over {MOST_UNITS:,} rows, which could overflow a sum. Remove old ones.")
 
         # An edge cannot see where else a person has rows, so only the roster can make this their home.
-        roster = self.campus.roster or {}
-        people = {person for table in self._tables.values() for person in table.frame[PERSON].drop_nulls().unique()}
-        unlisted = dict.fromkeys(people - roster.keys(), "")
-        self._shares = share_out({self.room: self._tables}, roster | unlisted)
+        self._shares = share_out({self.room: self._tables}, self.campus.roster, whole_campus=False)
         self.notes = [*self.campus.notes, *self._shares.notes]
-        self.warning = f"{len(unlisted)} people are not in {ROSTER}, so their rows train only this room's own experts"
-        self.warning *= bool(unlisted)
-        self.notes += [Note(self.room, None, self.warning)] if unlisted else []
+        counts = [note for note in self.campus.notes if note.task is None and note.text.startswith(LISTS)]
+        self.warnings = [*counts, *self.campus.withheld, *self._shares.notes]
+
+    def ledger(self, named: Path | None) -> Ledger:
+        """The campus's own, which `train` on the same folder keeps too."""
+        return ledger_of(self._folder, named or self._ledger, self.room)
 
     def rows(self, index: int) -> dict[str, Rows]:
         """For every task of the kit, as the room with this `index`."""
@@ -67,8 +71,7 @@ class Holdings:
 
 def _view(view: Path, data: Path, room: str) -> Path:
     """A campus of this room alone, made of links, so that no other room's folder is ever read."""
-    folder = room_folder(data, room).absolute()
-    campus = folder.parent if folder.name == room else folder
+    campus, folder = _folders(data, room)
     with writing(view):
         (view / room).mkdir(parents=True, exist_ok=True)
         for link in filter(Path.is_symlink, [*view.iterdir(), *(view / room).iterdir()]):

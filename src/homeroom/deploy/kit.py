@@ -1,20 +1,19 @@
 """A kit: the folder that makes a machine the coordinator, or one room's edge."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from filelock import FileLock, Timeout
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Section, Settings
 from homeroom.errors import HomeroomError
 from homeroom.privacy.masks import Keyring
-from homeroom.storage import write_file
+from homeroom.runs import migrations
+from homeroom.storage import locked, write_file
 
 COORDINATOR = "coordinator"
 CARD, KEY, FLARE = "kit.json", "mask.key", "flare"
@@ -26,9 +25,16 @@ M = TypeVar("M", bound=BaseModel)
 class PublicSchema(Section):
     """What provisioning needs to know of the data. None of it is a value from a row."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     settings: Settings
     tasks: Annotated[dict[str, Task], Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, found: Any) -> Any:
+        if isinstance(found, dict) and found.get("format") == 1:
+            migrations.public_schema(found)
+        return found
 
 
 class Charter(PublicSchema):
@@ -78,18 +84,9 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
     return Kit(folder, card, keyring)
 
 
-@contextmanager
-def hold(kit: Kit) -> Iterator[None]:
+def hold(kit: Kit) -> AbstractContextManager[None]:
     """Keep a second process from using the same kit."""
-    lock = FileLock(kit.folder / "kit.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise HomeroomError(f"Another process is using {kit.folder}. Stop it first.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    return locked(kit.folder / "kit.lock", f"Another process is using {kit.folder}. Stop it first.")
 
 
 def site(name: str) -> str:
@@ -102,7 +99,7 @@ def read_json(path: Path, kind: type[M], mend: str) -> M:
         return kind.model_validate_json(path.read_bytes())
     except OSError as error:
         raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
-    except ValueError as error:
+    except (ValueError, KeyError, TypeError) as error:
         raise HomeroomError(f"{path} is damaged, or of another kind or release. {mend}") from error
 
 

@@ -18,7 +18,20 @@ from homeroom.runs.run import Shared
 T = TypeVar("T")
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Epsilon = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Code = Literal["release", "unprotected", "unsupported", "cap", "spent", "roster", "keys", "repeated", "state", "failed"]
+Code = Literal[
+    "release",
+    "unprotected",
+    "unsupported",
+    "cap",
+    "epsilon",
+    "unit",
+    "spent",
+    "roster",
+    "keys",
+    "repeated",
+    "state",
+    "failed",
+]
 
 # An edge sends only these codes, since the text of an error can hold rows.
 REFUSALS: dict[Code, str] = {
@@ -26,6 +39,8 @@ REFUSALS: dict[Code, str] = {
     "unprotected": "the plan has no privacy, or allows for fewer colluding rooms than the room does",
     "unsupported": "the plan's method cannot be deployed",
     "cap": "the plan is above the room's yearly cap",
+    "epsilon": "the plan's ε or δ is above the room's own",
+    "unit": "the room's files tell people apart where the schema does not; export it there, and provision again",
     "spent": "the run has spent its budget",
     "roster": "the roster is too small, or lacks the room",
     "keys": "the roster holds keys that the room's kit does not; copy the latest kit to it",

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from homeroom.campus.loading import find_settings, load_campus
-from homeroom.campus.names import key, listing
-from homeroom.campus.settings import Section
+from homeroom.campus.names import USUAL_TASKS, key, listing
+from homeroom.campus.settings import FILE_NAME, Section, Settings
 from homeroom.deploy.certificates import Root, expiry, flare_files
 from homeroom.deploy.flare import require_flare
 from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, Charter, PublicSchema, read_json, site, write_json
@@ -53,9 +53,26 @@ class Authority(Section):
 
 
 def public_schema(campus: Path) -> PublicSchema:
-    """The settings, and the columns that the rooms of `campus` have."""
-    settings = find_settings(campus)
-    return PublicSchema(settings=settings, tasks=load_campus(campus, settings).schema.tasks)
+    """The public tasks of `campus`, with their public columns, and the settings without their aliases."""
+    loaded = load_campus(campus, find_settings(campus), public=USUAL_TASKS)
+    tasks = {name: task for name, task in loaded.schema.tasks.items() if name in loaded.public and task.feature_names}
+    if not tasks:
+        raise HomeroomError(
+            f"No task of {campus} is public, since a name that only one room has may be a pupil's. Declare those to "
+            f"share in {FILE_NAME}, each with a line such as [tasks.{next(iter(loaded.schema.tasks))}]."
+        )
+    return PublicSchema(settings=_without_aliases(loaded.settings), tasks=tasks)
+
+
+def _without_aliases(settings: Settings) -> Settings:
+    """An alias may be what hides a pupil's name. Each edge takes its own from the settings beside its files."""
+    tasks = {
+        name: task.model_copy(
+            update={"columns": {column: one.model_copy(update={"aliases": ()}) for column, one in task.columns.items()}}
+        )
+        for name, task in settings.tasks.items()
+    }
+    return settings.model_copy(update={"tasks": tasks})
 
 
 def export_schema(campus: Path, out: Path) -> PublicSchema:
@@ -111,6 +128,7 @@ def provision(
     keys |= {name: Keyring(secret).public for name, secret in secrets.items()}
     given = {name: value for name, value in {"host": host, "port": port, "quorum": quorum}.items() if value is not None}
     charter = Charter.model_validate(before | dict(schema or {}) | given | {"parties": keys, "revoked": revoked})
+    charter = charter.model_copy(update={"settings": _without_aliases(charter.settings)})
     _check(charter)
 
     root, files = flare_files(charter, earlier.root if earlier else None)
@@ -158,4 +176,9 @@ def _check(charter: Charter) -> None:
         raise HomeroomError(f"--host is {charter.host!r}. Give a host name or IPv4 address of up to 63 characters.")
     if not 0 < charter.port < 2**16:
         raise HomeroomError(f"--port is {charter.port}. Give a number from 1 to 65535.")
-    require_no_overflow(deployable(settings.training, settings.privacy).plan(charter.tasks.values(), rooms))
+    if not (plan := deployable(settings.training, settings.privacy).plan(charter.tasks.values(), rooms)).releases:
+        raise HomeroomError(
+            f"Every task ({listing(charter.tasks)}) is kept in its rooms, so there is nothing to train together. "
+            "`homeroom init` says why. Mend that, and export the schema again."
+        )
+    require_no_overflow(plan)

@@ -92,10 +92,15 @@ class Recipe:
         drag = 0.2 if self.privacy else 0.1 if self.training.topology == "star" else 0.5
         return self.training.penalty or drag / (self.local_steps * step_size)
 
+    def may_send(self, task: Task) -> bool:
+        """A task that is kept in its rooms has no part in a private run, not even in how its budget is divided."""
+        return bool(task.feature_names) and not (self.privacy and task.unit == "kept")
+
     def shares(self, task: Task) -> bool:
         """Whether any of the chosen experts is learnt together for this task."""
         experts = self.training.experts
-        return "network" in experts or ("mixtures" in experts and has_mixtures(task)) or self.grows_trees(task)
+        wanted = "network" in experts or ("mixtures" in experts and has_mixtures(task)) or self.grows_trees(task)
+        return wanted and self.may_send(task)
 
     def grows_trees(self, task: Task) -> bool:
         """Noise would drown a node's few rows, and a room alone has its own forest."""
@@ -107,7 +112,9 @@ class Recipe:
 
     def schedule(self, tasks: Collection[Task]) -> list[str]:
         """The run's steps in order. A `gradient` step is a round, and each other step is one release."""
-        experts = self.training.experts
+        experts, tasks = self.training.experts, list(filter(self.may_send, tasks))
+        if not tasks:
+            return []
         mixtures = "mixtures" in experts and any(map(has_mixtures, tasks))
         steps = ["bins"] * bins.ZOOMS
         steps += ["regimes"] * (3 if self.privacy else 5) * (mixtures or "network" in experts)
@@ -127,7 +134,8 @@ class Recipe:
 
     def plan(self, tasks: Collection[Task], rooms: int) -> Plan:
         kinds = [
-            "labelled" if task.kind != "anomaly" else "incidents" if task.label else "unlabelled" for task in tasks
+            "labelled" if task.kind != "anomaly" else "incidents" if task.label else "unlabelled"
+            for task in filter(self.may_send, tasks)
         ]
         wanted = {
             step: (

@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from homeroom.campus.cells import MISSING, TRUTHS, identifier, parse_number, person_id
+from homeroom.campus.consent import is_about_people
 from homeroom.campus.names import key
+from homeroom.campus.quantities import stem
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings, TaskSettings, TopicSettings
 from homeroom.live import fields
@@ -45,16 +47,17 @@ class Columns:
         roles = task or told
         self.time, self.device = key(roles.time or "time"), key(roles.device or "device")
         self.person, self.has_person = key(roles.person or "pupil"), bool(roles.person)
+        self.about_people = is_about_people(task or Task(name=name, person=told.person, impersonal=told.unit == "row"))
         self.features = set(map(key, task.feature_names)) if task else set()
         self.types = {key(column): one.declared_type for column, one in told.columns.items()}
         self.types |= {key(number.name): number.type for number in task.numbers} if task else {}
         self.types |= {key(category.name): "category" for category in task.categories} if task else {}
         self._aliases = {key(alias): key(column) for column, one in told.columns.items() for alias in one.aliases}
         self._named = {*self.types, *self._aliases}
-        self._unitless = {feature.removesuffix(FAHRENHEIT) for feature in self.features}
+        self._unitless = set(map(stem, self.features))
         others = (self.time, self.device, self.person, roles.label, roles.group, *told.ignore)
         self._barred = {key(column) for column in others if column}
-        self._decimal = settings.decimal or "."
+        self._decimal = settings.under(told).decimal or "."
         self._missing = MISSING | {text.lower() for text in settings.missing}
         self._field = lru_cache(maxsize=4096)(self._find_field)
         self.displaced: set[tuple[str, str]] = set()  # each series with the spare columns that it has used
@@ -105,7 +108,7 @@ class Columns:
 
     def has_feature(self, columns: Iterable[str]) -> bool:
         """Whether the run, if it has the task, reads any of these."""
-        return not self.features or any(column.removesuffix(FAHRENHEIT) in self._unitless for column in columns)
+        return not self.features or any(stem(column) in self._unitless for column in columns)
 
     def _find_field(self, path: FieldPath, fahrenheit: bool) -> _Field:
         """A nested field goes by its last name, unless the run or the settings name its whole path."""

@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from homeroom.api.marks import digest
-from homeroom.campus.people import People
+from homeroom.campus.people import Consent, People
+from homeroom.campus.quantities import is_of_a_body
 from homeroom.campus.settings import TopicSettings
 from homeroom.live.broker import WINDOW, Message
 from homeroom.live.clocks import Clocks, Stamp, read_stamp
@@ -24,6 +25,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FOREIGN = "a message is not recorded, since it has none of the run's columns. Give its fields aliases."
 _CROWDED = f"a device is not recorded, since the task has {MOST_DEVICES:,} already."
 _UNDATED = "readings without a time of their own waited in the broker's queue, and take their time of arrival."
+_UNMATCHED = (
+    "readings of people are NOT RECORDED, since they have no id that the list of consent could name. Give their topic "
+    'a {person}, or the task unit = "row" if it is not about people.'
+)
 
 Row = dict[str, str | None]
 
@@ -64,11 +69,11 @@ class Feed:
         columns: Columns,
         recording: Recording,
         zone: ZoneInfo,
-        without_consent: People,
+        consent: Consent,
         clocks: Clocks,
         gaps: Gaps,
     ) -> None:
-        self.columns, self.recording, self._zone, self.without_consent = columns, recording, zone, without_consent
+        self.columns, self.recording, self._zone, self.consent = columns, recording, zone, consent
         self.clocks, self.gaps = clocks, gaps
         self._is_withheld = lru_cache(maxsize=16_384)(self._lacks_consent)
         self.heard: dict[str, float] = {}  # by series: when it was last known to be alive, in seconds
@@ -78,7 +83,7 @@ class Feed:
         self._held: dict[tuple[str | None, ...], Row] = {}
         roles = columns.declared.model_copy(update={"person": columns.person, "device": columns.device})
         for path in recording.recent():
-            self._recall(recording.read(path, without_consent, roles))
+            self._recall(recording.read_allowed(path, consent, roles, personal=columns.about_people))
         clocks.recall(self._last)
 
     def _recall(self, rows: pl.DataFrame) -> None:
@@ -111,9 +116,11 @@ class Feed:
         found = []
         for place, reading in enumerate(readings_in(message.payload)):
             device, person = self.columns.ids(route, reading)
-            if self.without_consent and self._is_withheld(device, person, message.topic):
+            if self.consent and self._is_withheld(device, person, message.topic, ()):
                 raise Withheld
             cells = self.columns.cells(route, reading, device or person or "")
+            if self.consent and not person and self._is_withheld(device, person, message.topic, tuple(cells)):
+                raise Withheld
             on_change = () in reading.fields and self.columns.declared.pivot and VALUE not in self.columns.features
             if not on_change:
                 cells = {column: cell for column, cell in cells.items() if cell != UNAVAILABLE}
@@ -219,10 +226,24 @@ class Feed:
             found |= recording.receipts(receipts, recording.files(day, "live")[::-1])
         return found
 
-    def _lacks_consent(self, device: str | None, person: str | None, topic: str) -> bool:
+    def _lacks_consent(self, device: str | None, person: str | None, topic: str, columns: tuple[str, ...]) -> bool:
         """As for a row of a file: by its pupil or, if it names none, by what its device or topic is named after."""
-        people = self.without_consent
-        return people.include(person) if person else people.lend_name_to(device or "") or people.lend_name_to(topic)
+        consent, named_after = self.consent, f"{device or ''} / {topic}"
+
+        def is_among(people: People) -> bool:
+            return bool(people.named(person) if person else people.mentioned(named_after))
+
+        if is_among(consent.refused):
+            return True
+        of_a_body = self.columns.declared.unit != "row" and any(map(is_of_a_body, columns))
+        if not (person or self.columns.about_people or of_a_body):
+            return False
+        if consent.doubt or not (person or (consent.could_name(named_after) and (device or consent.forms))):
+            self.columns.notices.give(
+                f"readings are NOT RECORDED, since {consent.doubt}." if consent.doubt else _UNMATCHED
+            )
+            return True
+        return consent.agreed is not None and not is_among(consent.agreed)
 
     def _hold(self, row: Row) -> None:
         self._held[row.get(self.columns.device), row.get(self.columns.person), row[FIELD]] = row

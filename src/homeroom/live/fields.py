@@ -3,9 +3,8 @@
 import re
 from functools import lru_cache
 
-from homeroom.campus.cells import MISSING, parse_number
+from homeroom.campus.cells import DATE, MISSING, parse_number
 from homeroom.campus.names import key, usual_role, words
-from homeroom.campus.times import DATE
 from homeroom.live.payloads import FieldPath
 
 FAHRENHEIT = "_(°f)"  # ends the name of a column in that unit, which the campus's reader converts

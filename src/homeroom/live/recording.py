@@ -11,7 +11,7 @@ import polars as pl
 
 from homeroom.campus.consent import withhold
 from homeroom.campus.files import read_sheet
-from homeroom.campus.people import People
+from homeroom.campus.people import Consent
 from homeroom.campus.settings import Settings, TaskSettings
 from homeroom.errors import HomeroomError
 from homeroom.storage import write_file, writing
@@ -78,10 +78,14 @@ class Recording:
         before = accumulate((path.stat().st_size for path in newest), initial=0)
         return [path for path, size in zip(newest, before, strict=False) if size < _RECENT_BYTES][::-1]
 
-    def read(self, path: Path, without: People | None = None, roles: TaskSettings | None = None) -> pl.DataFrame:
-        """A file's cells as text, `without` the rows of some people."""
+    def read(self, path: Path) -> pl.DataFrame:
+        """A file's cells as text."""
+        return pl.DataFrame(read_sheet(path, self._settings).columns)
+
+    def read_allowed(self, path: Path, consent: Consent, roles: TaskSettings, *, personal: bool) -> pl.DataFrame:
+        """Only the rows that may be used."""
         sheet = read_sheet(path, self._settings)
-        return pl.DataFrame(withhold(sheet, without or People(), roles or TaskSettings(), keep_places=False).columns)
+        return pl.DataFrame(withhold(sheet, consent, roles, personal=personal, keep_places=False)[0].columns)
 
     def receipts(self, among: set[str], paths: Iterable[Path], last: int | None = None) -> set[str]:
         """Those of these receipts that the files hold, or that their `last` rows hold."""

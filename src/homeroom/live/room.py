@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -9,11 +10,11 @@ import polars as pl
 
 from homeroom.api.marks import FOLDER, row_keys
 from homeroom.api.options import settings_for
-from homeroom.campus.consent import read_consent
-from homeroom.campus.layout import CONSENT
+from homeroom.campus.consent import list_paths, read_lists
+from homeroom.campus.layout import LISTS
 from homeroom.campus.loading import find_settings
 from homeroom.campus.names import key
-from homeroom.campus.people import People
+from homeroom.campus.people import Consent
 from homeroom.campus.settings import FILE_NAME, AlertSettings, Settings
 from homeroom.campus.table import TIME, Table
 from homeroom.errors import HomeroomError
@@ -33,6 +34,7 @@ from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.scoring.series import SERIES
+from homeroom.storage import stamp
 
 _SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive
@@ -61,10 +63,8 @@ class Room:
         self._feeds: dict[str, Feed] = {}
         self._scorers: dict[str, Scorer] = {}
         self._failing: set[str] = set()
-        self._has_resumed, self._lost = (
-            False,
-            (0.0, 0.0),
-        )  # the end and length of the last absence, until a queue covers it
+        self._has_resumed = False
+        self._lost = 0.0, 0.0  # the end and length of the last absence, until a queue covers it
         # These outlast the feeds, which every new run replaces.
         self._notices = {task: Notices(task) for task in self._topics.tasks}
         self._gaps = {task: Gaps() for task in self._topics.tasks}
@@ -74,7 +74,7 @@ class Room:
         for task in self._topics.tasks:
             for path in Recording(campus / name / task, Settings()).recent():
                 drop_torn_line(path)
-        self._version, self._list_version = self._run_version(), _version(campus / CONSENT)
+        self._version, self._lists = self._run_version(), self._list_versions(list_paths(campus))
         self._load(Run(run) if self._version else None)
         self.episodes = Episodes(campus / name, ZoneInfo(self._settings.timezone))
 
@@ -95,7 +95,7 @@ class Room:
 
     def take(self, messages: list[Message], now: float) -> None:
         """When this returns, the messages may be acknowledged."""
-        self._follow_consent()
+        self._follow_consent(self._lists)
         if not self._has_resumed:
             self.resume(None, now)
         arrivals, counts = defaultdict[str, list[Arrival]](list), defaultdict[str, Counter[str]](Counter)
@@ -128,7 +128,7 @@ class Room:
 
     def tick(self, now: float) -> None:
         """Pick up a new model, end quiet episodes, and listen for silence."""
-        self._follow_consent()
+        self._follow_consent(list_paths(self._campus))
         if (version := self._run_version()) != self._version:
             self._version = version
             try:
@@ -150,31 +150,46 @@ class Room:
 
     def _run_version(self) -> tuple[int, int, int] | None:
         """`refresh` replaces the manifest last, and `train` the whole folder at once."""
-        return _version(self._run / manifest.FILE_NAME)
+        return stamp(self._run / manifest.FILE_NAME)
 
-    def _follow_consent(self) -> None:
+    def _list_versions(self, others: Iterable[Path]) -> dict[Path, object]:
+        """Of the lists of consent in the campus's folder and in this room's, and of `others`."""
+        own = [folder / name for folder in (self._campus, self._campus / self._name) for name in LISTS]
+        return {path: version for path in (*own, *others) if (version := stamp(path))}
+
+    def _follow_consent(self, others: Iterable[Path]) -> None:
         """A list that cannot be read stops the watch, and the broker keeps the messages meanwhile."""
-        if (version := _version(self._campus / CONSENT)) != self._list_version:
+        if (versions := self._list_versions(others)) != self._lists:
             self._load(self._loaded)
-            self._list_version = version
+            self._lists = versions
 
     def _load(self, run: Run | None) -> None:
         settings = settings_for(run.manifest.settings, self._campus, None) if run else find_settings(self._campus)
-        known = {key(name): task for name, task in run.manifest.campus.tasks.items()} if run else {}
+        known = (
+            {key(name): run.manifest.campus.task_of(self._name, name) for name in run.manifest.campus.tasks}
+            if run
+            else {}
+        )
         declared = {key(name): name for name in settings.tasks}
         try:
-            listed = read_consent(self._campus, settings) or People()
+            lists = read_lists(self._campus, settings)
         except HomeroomError:  # its text may quote an id
-            raise HomeroomError(f"Cannot read {self._campus / CONSENT}. `homeroom score` will say why.") from None
-        people = People(listed.digests.union(*(task.without_consent for task in known.values())))
+            raise HomeroomError(f"Cannot read {' or '.join(LISTS)}. `homeroom score` will say why.") from None
+        consent = lists.consent(next((task.consent for task in known.values()), Consent()), for_scoring=True)
+        known = {name: task.model_copy(update={"consent": consent}) for name, task in known.items()}
+        for name, lines in lists.lines.items():
+            _log.info("%s lists %d ids.", name, len({person for line in lines for person in line.ids}))
         feeds, scorers = {}, {}
         for name in self._topics.tasks:
             task = known.get(key(name))
             spelt = task.name if task else declared.get(key(name), name)
             columns = Columns(spelt, settings, task, self._notices[name])
-            recording, zone = Recording(self._campus / self._name / name, settings), ZoneInfo(settings.timezone)
-            feeds[name] = Feed(columns, recording, zone, people, self._clocks[name], self._gaps[name])
-            if name in self._feeds and self._feeds[name].without_consent == people:
+            recording, zone = (
+                Recording(self._campus / self._name / name, settings.under(columns.declared)),
+                ZoneInfo(settings.timezone),
+            )
+            feeds[name] = Feed(columns, recording, zone, consent, self._clocks[name], self._gaps[name])
+            if name in self._feeds and self._feeds[name].consent == consent:
                 feeds[name].heard |= self._feeds[name].heard
             scorers[name] = Scorer(spelt, settings, columns, task)
             if run and (self._name, spelt) in run.places:
@@ -230,14 +245,6 @@ class Room:
                 "%s: episode %s %s", episode.task, episode.id, "ended." if episode.end else f"began: {episode.reason}."
             )
         self._metrics.open.set(len(self.episodes))
-
-
-def _version(path: Path) -> tuple[int, int, int] | None:
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def _alerts(kind: Kind, table: Table, reasons: pl.Series, opens: pl.Series, now: float) -> list[Alert]:

@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from homeroom.campus.conversion import build_table
-from homeroom.campus.loading import read_sheets
 from homeroom.campus.names import key
 from homeroom.campus.quantities import describe
+from homeroom.campus.reader import read_parts
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import AlertSettings, ColumnSettings, Settings
 from homeroom.campus.table import Table
@@ -51,9 +50,8 @@ class Scorer:
         return table, scored, reasons.beyond_limits(table)
 
     def _read(self, task: Task, parts: list[Path] | list[pl.DataFrame]) -> Table:
-        declared = self._columns.declared
-        sheets = read_sheets(parts, self._name, self._settings, declared, task, for_scoring=True)
-        return build_table(sheets, task, declared, self._name, for_scoring=True)[0]
+        task = task.model_copy(update={"step_minutes": 0}) if task.step_minutes else task  # no reading can wait
+        return read_parts(parts, task, self._settings)[0]
 
     def _drafted(self, batch: Batch) -> Task:
         """A task for readings that no run knows yet, so that their absolute limits hold from the first day."""

@@ -9,6 +9,7 @@ import bisect
 import math
 from collections.abc import Callable
 from functools import cache
+from statistics import NormalDist
 
 
 @cache
@@ -19,6 +20,11 @@ def cost_of(epsilon: float, delta: float) -> float:
 def epsilon_of(cost: float, delta: float) -> float:
     mu = math.sqrt(cost)
     return _least(lambda epsilon: _delta(epsilon, mu) <= delta, cost + 40 * mu) if cost > 0 else 0.0
+
+
+def guessing_odds(epsilon: float, delta: float) -> float:
+    """How often the best guess at whether one unit took part is right, from even odds: Φ(μ/2)."""
+    return NormalDist().cdf(math.sqrt(cost_of(epsilon, delta)) / 2)
 
 
 def _delta(epsilon: float, mu: float) -> float:

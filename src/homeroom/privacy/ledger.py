@@ -1,19 +1,20 @@
-"""The append-only record of what a campus has released, one JSON object a line."""
+"""The append-only record of what a population has released, one JSON object a line."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from homeroom.campus.layout import is_foreign
 from homeroom.campus.settings import PrivacySettings
 from homeroom.errors import HomeroomError
 from homeroom.privacy.accounting import cost_of, epsilon_of
-from homeroom.storage import writing
+from homeroom.storage import locked, writing
 
 FILE_NAME = "homeroom-ledger.jsonl"
 YEAR = timedelta(days=365)
@@ -26,65 +27,85 @@ class Entry(BaseModel, frozen=True):
     release: str
     cost: Annotated[float, Field(ge=0, allow_inf_nan=False)]  # μ²
     nonce: str | None = None  # at an edge, that of the request, which is never answered again
+    room: str | None = None  # at an edge
+
+
+class Standing(BaseModel, frozen=True):
+    """Where a ledger is, and what it held after a run."""
+
+    path: Path
+    epsilon: float  # over the last 365 days
+    cap: float
+    new: bool  # it held nothing before the run
+
+    def __str__(self) -> str:
+        said = f"The ledger is {self.path}. Its last 365 days come to ε = {self.epsilon:.2f}, of at most {self.cap:g}."
+        return said + self.new * (
+            " This ledger is NEW, and starts from zero. If these pupils were trained on before, as from last term's "
+            "folder, name that ledger as privacy.ledger in homeroom.toml."
+        )
 
 
 class Ledger:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.entries: list[Entry] = []
-        self._whole = 0  # bytes of complete lines
+    """An edge gives its `room`. `others` are ledgers, each with its room, whose entries count and are copied in."""
+
+    def __init__(self, path: Path, room: str | None = None, others: Mapping[Path, str | None] | None = None) -> None:
+        self.path, self._room, self._others = path, room, others or {}
         self._read()
 
     def _read(self) -> None:
-        # A line without its end was cut off while being charged, so its release never happened.
-        *lines, _ = (self.path.read_bytes() if self.path.exists() else b"").split(b"\n")
-        self._whole = sum(len(line) + 1 for line in lines)
-        self.entries = []
-        for number, line in enumerate(lines, 1):
-            try:
-                self.entries.append(Entry.model_validate_json(line))
-            except ValidationError as error:
-                raise HomeroomError(
-                    f"{self.path}, line {number}, is damaged, so the privacy already spent is unknown. "
-                    "Restore the ledger from a backup."
-                ) from error
+        own, self._whole = _entries(self.path)
+        seen = {entry.model_copy(update={"room": None}) for entry in own}
+        self._uncopied = [
+            entry.model_copy(update={"room": entry.room or room})
+            for path, room in self._others.items()
+            for entry in _entries(path)[0]
+            if entry.model_copy(update={"room": None}) not in seen
+        ]
+        self.entries = own + self._uncopied
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, patience: float = 0) -> Iterator[None]:
         """Keep other runs out, since two that both fit under the cap might not fit together."""
-        lock = FileLock(self.path.with_name(f"{self.path.name}.lock"), blocking=False)
-        with writing(self.path):
-            try:
-                lock.acquire()
-            except Timeout as error:
-                raise HomeroomError(f"Another run is using {self.path}. Wait until it has finished.") from error
-        try:
+        if not self.path.parent.is_dir():
+            raise HomeroomError(f"The ledger's folder, {self.path.parent}, does not exist. Check privacy.ledger.")
+        busy = f"Another run is using {self.path}. Wait until it has finished."
+        with locked(self.path.with_name(f"{self.path.name}.lock"), busy, patience):
             self._read()
             yield
-        finally:
-            lock.release()
 
     def charge(self, run: str, release: str, cost: float, nonce: str | None = None) -> None:
         """Record a release on the disk. It may be sent only once this returns."""
-        entry = Entry(time=datetime.now(UTC), run=run, release=release, cost=cost, nonce=nonce)
-        line = entry.model_dump_json(exclude_none=True).encode() + b"\n"
+        entry = Entry(time=datetime.now(UTC), run=run, release=release, cost=cost, nonce=nonce, room=self._room)
+        lines = "".join(f"{one.model_dump_json(exclude_none=True)}\n" for one in (*self._uncopied, entry)).encode()
         with writing(self.path), self.path.open("ab") as file:
             file.truncate(self._whole)
-            file.write(line)
+            file.write(lines)
             file.flush()
             os.fsync(file.fileno())
-        self._whole += len(line)
+        self._whole, self._uncopied = self._whole + len(lines), []
         self.entries.append(entry)
 
+    def has_answered(self, nonce: str) -> bool:
+        return any(entry.nonce == nonce and entry.room in (None, self._room) for entry in self.entries)
+
     def spent_by(self, run: str) -> float:
-        return sum(entry.cost for entry in self.entries if entry.run == run)
+        """In this ledger's room, else in the room that spent the most."""
+        entries = (entry for entry in self.entries if entry.run == run)
+        return _cost(entry for entry in entries if self._room is None or entry.room in (None, self._room))
 
-    def spent_this_year(self) -> float:
+    def spent_this_year(self, besides: str | None = None) -> float:
         since = datetime.now(UTC) - YEAR
-        return sum(entry.cost for entry in self.entries if entry.time > since)
+        return _cost(entry for entry in self.entries if entry.time > since and entry.run != besides)
 
-    def require_room_for(self, cost: float, privacy: PrivacySettings) -> None:
-        spent = self.spent_this_year()
+    def standing(self, privacy: PrivacySettings, run: str | None = None) -> Standing:
+        epsilon = epsilon_of(self.spent_this_year(), privacy.delta)
+        new = all(entry.run == run for entry in self.entries)
+        return Standing(path=self.path.absolute(), epsilon=epsilon, cap=privacy.yearly_cap, new=new)
+
+    def require_room_for(self, cost: float, privacy: PrivacySettings, run: str | None = None) -> None:
+        """`cost` is that of the whole `run`, of which a part may have been charged."""
+        spent = self.spent_this_year(besides=run)
         left = cost_of(privacy.yearly_cap, privacy.delta) - spent
         if cost > left + 1e-9:
             raise HomeroomError(
@@ -93,3 +114,44 @@ class Ledger:
                 f"ε = {int(100 * epsilon_of(left, privacy.delta)) / 100:g}. `homeroom refresh` updates the rooms "
                 "without spending any. Only the data's owner should raise privacy.yearly_cap."
             )
+
+
+def ledger_of(campus: Path, named: str | Path | None, room: str | None = None) -> Ledger:
+    """The one ledger of a campus: the `named` one, else the one in its folder. Any other that lies there counts too."""
+    path = Path(named or campus / FILE_NAME)
+    rooms = [campus / room] if room else sorted(folder for folder in campus.glob("*/") if not is_foreign(folder))
+    found = {campus / FILE_NAME: None} | {folder / FILE_NAME: folder.name for folder in rooms}
+    return Ledger(
+        path, room, {one: by for one, by in found.items() if one.is_file() and one.resolve() != path.resolve()}
+    )
+
+
+def _entries(path: Path) -> tuple[list[Entry], int]:
+    """And the bytes that they take. A line without its end was cut off while being charged, so it was never sent."""
+    try:
+        *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    except OSError as error:
+        raise HomeroomError(f"Cannot read the ledger {path}: {error.strerror}. Check its name.") from None
+    entries = []
+    for number, line in enumerate(lines, 1):
+        try:
+            entries.append(Entry.model_validate_json(line))
+        except ValidationError as error:
+            raise HomeroomError(
+                f"{path}, line {number}, is damaged, so the privacy already spent is unknown. "
+                "Restore the ledger from a backup."
+            ) from error
+    return entries, sum(len(line) + 1 for line in lines)
+
+
+def costliest(entries: Iterable[Entry]) -> list[Entry]:
+    """Of each run, the entries of the room that spent the most. A person counts in one room, so that is their cost."""
+    entries, costs = list(entries), Counter[tuple[str, str | None]]()
+    for entry in entries:
+        costs[entry.run, entry.room] += entry.cost  # type: ignore[assignment]
+    rooms = {run: room for (run, room), _ in reversed(costs.most_common()) if room}
+    return [entry for entry in entries if entry.room in (None, rooms.get(entry.run))]
+
+
+def _cost(entries: Iterable[Entry]) -> float:
+    return sum(entry.cost for entry in costliest(entries))

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from homeroom.campus.table import LABEL, PERSON, Note, Table
+from homeroom.campus.table import DEVICE, LABEL, PERSON, TIME, Note, Table
 
 ROWS_PER_PERSON = 16  # in each task; more would add work but no signal, since they divide one bound
+_OWN_ONLY = "so they train only this room's own experts"
+_WHY = {
+    "nameless": f"name no person, {_OWN_ONLY}",
+    "visiting": f"belong to people whose home is another room, {_OWN_ONLY}",
+    "unlisted": f"belong to people who are not in roster.csv, {_OWN_ONLY}",
+    "unplaced": f"have ids that other rooms have too, {_OWN_ONLY}; give each a home room in roster.csv, or set "
+    "local_ids = true if ids restart in each room",
+}
 
 
 @dataclass(frozen=True)
@@ -17,43 +25,71 @@ class Shares:
     notes: list[Note]
 
 
-def share_out(tables: Mapping[str, Mapping[str, Table]], roster: Mapping[str, str] | None) -> Shares:
+def share_out(
+    tables: Mapping[str, Mapping[str, Table]], roster: Mapping[str, str] | None, *, whole_campus: bool = True
+) -> Shares:
     """Give a row that is its own unit a share of 1, and each of a person's m rows, over all tasks, 1/m.
 
-    A person counts in their home room only: the roster's, else the one with most of their rows. Every choice here
-    depends on that person's rows alone, so adding or removing someone changes nobody else's shares.
+    A person counts in their home room only: the roster's, else the only room that has their id. An id that several
+    rooms have may be one pupil's or several pupils', and to choose among its rooms would let one displace another.
+    So it counts in none, as does any unlisted id where the tables are not the `whole_campus`.
     """
     cells = {(room, name): table for room, tasks in tables.items() for name, table in tasks.items()}
-    shares = {cell: np.ones(len(table)) for cell, table in cells.items()}
-    personal = [cell for cell, table in cells.items() if table.task.person]
-    if not personal:
-        return Shares(shares, [])
+    shares, notes = {cell: np.full(len(table), float(table.task.unit == "row")) for cell, table in cells.items()}, []
+    for cell, table in cells.items():
+        if table.task.unit == "row":  # a row that only the room's own columns fill may be one pupil's entity
+            shares[cell] *= (
+                table.fresh.frame.select(pl.any_horizontal(pl.col(table.task.feature_names).is_not_null()))
+                .to_series()
+                .to_numpy()
+            )
+        # Whether such a row is a reading or a summary depends on its place among the others.
+        if table.task.unit == "row" and table.task.time and (untimed := table.frame[TIME].is_null()).any():
+            shares[cell] *= ~untimed.to_numpy()
+            notes.append(Note(*cell, f"{untimed.sum()} rows have no time, {_OWN_ONLY}"))
+    if not (personal := [cell for cell, table in cells.items() if table.task.unit == "person" and len(table)]):
+        return Shares(shares, notes)
 
-    rows = pl.concat(
-        cells[room, task].frame.select(
-            person=PERSON,
-            room=pl.lit(room),
-            task=pl.lit(task),
-            incident=(pl.col(LABEL) == 1).fill_null(False) & (cells[room, task].task.kind == "anomaly"),
-        )
-        for room, task in personal
+    rows = pl.concat(_identified(cells[room, task], room) for room, task in personal)
+    listed = pl.col("id").replace_strict(dict(roster), default=None) if roster else pl.lit(None, pl.String)
+    room = pl.col("room")
+    rows = rows.with_columns(
+        why=pl.when(pl.col("id").is_null())
+        .then(pl.lit("nameless"))
+        .when(pl.col("local") | (listed == room))
+        .then(None)
+        .when(listed.is_not_null())
+        .then(pl.lit("visiting"))
+        .when(pl.lit(not whole_campus))
+        .then(pl.lit("unlisted"))
+        .when(room.n_unique().over("person") > 1)
+        .then(pl.lit("unplaced"))
     )
-    busiest = pl.col("room").mode().min().over("person")
-    listed = pl.col("person").replace_strict(dict(roster), default=None) if roster else pl.lit(None)
-    rows = rows.with_columns(home=pl.col("person").is_not_null() & (pl.coalesce(listed, busiest) == pl.col("room")))
     # Known incidents come first, then rows spread evenly over the person's history by the golden ratio.
     own = ("person", "room", "task")
     rows = rows.with_columns(turn=(pl.int_range(pl.len()).over(own) * 0.618034) % 1 - pl.col("incident"))
-    rows = rows.with_columns(kept=pl.col("home") & (pl.col("turn").rank("ordinal").over(own) <= ROWS_PER_PERSON))
+    rows = rows.with_columns(
+        kept=pl.col("why").is_null() & (pl.col("turn").rank("ordinal").over(own) <= ROWS_PER_PERSON)
+    )
     rows = rows.with_columns(share=pl.col("kept") / pl.col("kept").sum().over("person").clip(1))
-
-    notes = []
-    for cell, part in rows.partition_by("room", "task", as_dict=True).items():
-        room, task = cell
-        shares[room, task] = part["share"].to_numpy()
-        nameless = part["person"].null_count()
-        visiting = part.height - nameless - int(part["home"].sum())
-        for count, why in ((nameless, "name no person"), (visiting, "belong to people whose home is another room")):
-            if count:
-                notes.append(Note(room, task, f"{count} rows {why}, so they train only this room's own experts"))
+    for (where, task), part in rows.partition_by("room", "task", as_dict=True).items():
+        shares[where, task] = part["share"].to_numpy()
+        counts = part["why"].drop_nulls().value_counts().sort("why")
+        notes += [Note(where, task, f"{count} rows {_WHY[why]}") for why, count in counts.iter_rows()]
     return Shares(shares, notes)
+
+
+def _identified(table: Table, room: str) -> pl.DataFrame:
+    """Each row's `id` as the roster has it, and its `person`, which is the same for all of one unit's rows."""
+    task = table.task
+    spelt = pl.col(PERSON) if task.person else pl.col(DEVICE).str.to_lowercase()
+    # Band S017 is pupil S017's, but device 17 is not pupil 17.
+    person = spelt if task.person else spelt.str.replace(r"^(\d{1,4})$", "device ${1}")
+    return table.frame.select(
+        id=spelt,
+        person=pl.lit(f"{room}/") + person if task.local_ids else person,
+        local=pl.lit(task.local_ids),
+        room=pl.lit(room),
+        task=pl.lit(task.name),
+        incident=(pl.col(LABEL) == 1).fill_null(False) & (task.kind == "anomaly"),
+    )

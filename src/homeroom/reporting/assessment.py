@@ -1,16 +1,20 @@
 """A draft impact assessment, from a campus's present settings and its ledger."""
 
+import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
 
+from homeroom.campus.consent import is_about_people
 from homeroom.campus.loading import Campus
+from homeroom.campus.quantities import is_of_a_body
 from homeroom.campus.schema import Task
 from homeroom.campus.table import PERSON
 from homeroom.privacy.accounting import cost_of, epsilon_of
-from homeroom.privacy.ledger import Entry, Ledger
+from homeroom.privacy.ledger import Entry, Ledger, costliest
 from homeroom.privacy.plan import Plan
 from homeroom.reporting import pages
 from homeroom.reporting.report import frame, period_of
@@ -27,6 +31,8 @@ class Holding:
     rows: int
     people: int
     period: tuple[datetime, datetime] | None
+    features: list[str]  # of any room
+    sensitive: str | None  # as `health` or as `children`'s data
 
 
 @dataclass(frozen=True)
@@ -42,14 +48,16 @@ class Spending:
 def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words) -> str:
     """`plan` is what the settings give the next run, or None if they make no private releases."""
     privacy, spent = campus.settings.privacy, ledger.spent_this_year()
-    runs = _added(ledger.entries, lambda entry: entry.run)
-    charged = [entry for entry in ledger.entries if entry.cost]
+    entries = costliest(ledger.entries)
+    runs, charged = _added(entries, lambda entry: entry.run), [entry for entry in entries if entry.cost]
     return pages.render(
         "assessment.html",
         **frame(run, say),
         settings=campus.settings,
         holdings=[holding for task in campus.schema.tasks.values() if (holding := _holding(task, campus))],
-        without_consent=len(campus.without_consent.digests),
+        consent=campus.consent,
+        # Only the kind of each service, since the rest of its address holds its secrets.
+        services=sorted(set(re.findall(r"(?<!\S)(\w+)://", os.environ.get("HOMEROOM_NOTIFY", "")))),
         runs=runs,
         releases={
             one.name: _added((entry for entry in charged if entry.run == one.name), lambda entry: entry.release)
@@ -68,7 +76,9 @@ def _holding(task: Task, campus: Campus) -> Holding | None:
     if not tables:
         return None
     people = pl.concat(table.frame[PERSON] for table in tables).drop_nulls().n_unique()
-    return Holding(task, len(tables), sum(map(len, tables)), people, period_of(tables))
+    features = list(dict.fromkeys(name for table in tables for name in table.task.feature_names))
+    sensitive = "health" if any(map(is_of_a_body, features)) else "children" if is_about_people(task) else None
+    return Holding(task, len(tables), sum(map(len, tables)), people, period_of(tables), features, sensitive)
 
 
 def _added(entries: Iterable[Entry], name: Callable[[Entry], str]) -> list[Spending]:

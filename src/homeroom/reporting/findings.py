@@ -63,7 +63,7 @@ def compared(table: Table, scored: pl.DataFrame) -> dict[str, float]:
 
 
 def findings(run: Run, checked: Checked | None) -> list[Finding]:
-    return [_finding(run, room, run.manifest.campus.tasks[task], checked) for room, task in run.places]
+    return [_finding(run, room, run.manifest.campus.task_of(room, task), checked) for room, task in run.places]
 
 
 def _finding(run: Run, room: str, task: Task, checked: Checked | None) -> Finding:

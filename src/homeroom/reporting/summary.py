@@ -3,14 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from homeroom.campus.schema import Task
+from homeroom.campus.quantities import limits_in_words
+from homeroom.campus.schema import FILE, Schema, Task
 from homeroom.campus.settings import AlertSettings
 from homeroom.campus.table import Note
+from homeroom.privacy.accounting import guessing_odds
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring.thresholds import NormalScores
 
 _PURPOSES = {"anomaly": "spots odd readings", "classification": "predicts a class", "regression": "predicts a value"}
+_SENT = {
+    "nothing": "nothing",
+    "histograms": "noisy histograms only",
+    "noisy": "noisy sums",
+    "exact": "exact sums",
+    "rows": "every row",
+}
+_READ = {
+    False: "One process read every room's rows, and whoever ran it could see them; a deployment keeps them apart. ",
+    True: "Each room's rows were read only on its own edge server. ",
+    None: "",
+}
 _MOST_ROOMS_NAMED = 4
 
 
@@ -22,6 +36,7 @@ class TaskSummary:
     rows: int
     learnt: str
     guarantee: str
+    sent: str  # what left the rooms
 
 
 @dataclass(frozen=True)
@@ -29,18 +44,30 @@ class Summary:
     tasks: list[TaskSummary]
     privacy: str
     notes: list[str]
+    limits: list[str]  # each column's quantity and absolute limits
+    ledger: str | None
 
 
 def summarise(run: Run) -> Summary:
     manifest, tasks = run.manifest, []
     for name, task in manifest.campus.tasks.items():
         rows = [cell.rows for cell in _cells(run, name).values() if cell.model]
-        tasks.append(
-            TaskSummary(
-                name, _PURPOSES[task.kind], len(rows), sum(rows), _learnt(manifest, task), guarantee(manifest, task)
-            )
-        )
-    return Summary(tasks, _privacy(manifest), worded(notes_of(run)))
+        said = _learnt(manifest, task), guarantee(manifest, task), _SENT[sent(manifest, task)]
+        tasks.append(TaskSummary(name, _PURPOSES[task.kind], len(rows), sum(rows), *said))
+    ledger = str(manifest.ledger) if manifest.ledger else None
+    return Summary(tasks, _privacy(manifest), worded(notes_of(run)), limits_of(manifest.campus), ledger)
+
+
+def limits_of(schema: Schema) -> list[str]:
+    """A line for each column that has absolute limits, or looks as if it should."""
+    notes = [
+        Note(None if number in schema.tasks[name].numbers else room, name, text)
+        for room, names in schema.rooms.items()
+        for name in names
+        for number in schema.task_of(room, name).numbers
+        if (text := limits_in_words(number))
+    ]
+    return worded(notes)
 
 
 def notes_of(run: Run) -> list[Note]:
@@ -53,7 +80,22 @@ def notes_of(run: Run) -> list[Note]:
 
 
 def unit(task: Task) -> str:
-    return "person" if task.person else "row"
+    return task.unit if task.unit != "person" or task.person else "device"
+
+
+def unit_in_words(task: Task) -> str:
+    if task.unit != "person":
+        return "kept in its rooms" if task.unit == "kept" else "row"
+    return f"{unit(task)}, by {'file' if task.identity == FILE else repr(task.identity)}"
+
+
+def sent(manifest: Manifest, task: Task) -> str:
+    """What a room sent of this task, as a key."""
+    if stayed(manifest, task):
+        return "nothing"
+    if manifest.guarantee is None:
+        return "rows" if manifest.settings.training.method == "pooled" else "exact"
+    return "noisy" if task.name in manifest.together else "histograms"
 
 
 def stayed(manifest: Manifest, task: Task) -> bool:
@@ -63,7 +105,7 @@ def stayed(manifest: Manifest, task: Task) -> bool:
 
 def guarantee(manifest: Manifest, task: Task) -> str:
     if stayed(manifest, task):
-        return "nothing left the rooms"
+        return "nothing was sent"
     if manifest.guarantee is None:
         return "none"
     return f"ε = {manifest.guarantee.epsilon:.3g} for each {unit(task)}"
@@ -96,8 +138,9 @@ def _learnt(manifest: Manifest, task: Task) -> str:
     if task.name in manifest.together:
         return "together"
     if task.name in manifest.drowned:
-        return f"by each room alone: too few {'people' if task.person else 'rows'} to stand out from the noise"
-    return "by each room alone"
+        units = {"person": "people", "device": "devices"}.get(unit(task), "rows")
+        return f"by each room alone: too few {units} to stand out from the noise"
+    return "by each room alone: kept in its rooms" if task.name in manifest.kept else "by each room alone"
 
 
 def _coarse_thresholds(task: str, normal: dict[str, NormalScores], alerts: AlertSettings) -> list[Note]:
@@ -109,13 +152,26 @@ def _coarse_thresholds(task: str, normal: dict[str, NormalScores], alerts: Alert
 
 
 def _privacy(manifest: Manifest) -> str:
+    read = _READ[manifest.deployed]
     if manifest.protection == "alone":
-        return "Nothing left any room, so no privacy was spent."
+        return f"{read}Nothing was shared among the rooms, so no privacy was spent."
     if manifest.guarantee is None:
-        return "This run has NO privacy guarantee. Treat all of it as you treat the data, and publish none of it."
-    return (
-        f"Only noisy sums left the rooms (differential privacy, ε = {manifest.guarantee.epsilon:.3g}, "
-        f"δ = {manifest.guarantee.delta:g}). They would have been nearly the same without any one person or row, as "
-        "listed for each task; a lower ε is stronger. The folder `shared` may be published. "
-        "The folder `rooms` is as sensitive as the data."
+        return (
+            f"{read}This run has NO privacy guarantee. Treat all of it as you treat the data, and publish none of it."
+        )
+    epsilon, delta = manifest.guarantee.epsilon, manifest.guarantee.delta
+    said = (
+        f"{read}The shared model comes from noisy sums alone (differential privacy, ε = {epsilon:.3g}, δ = {delta:g}). "
+        f"From even odds, a guess at whether one unit took part is right at most "
+        f"{guessing_odds(epsilon, delta):.0%} of the time. "
     )
+    if by_row := [
+        name for name, task in manifest.campus.tasks.items() if unit(task) == "row" and not stayed(manifest, task)
+    ]:
+        said += (
+            f"In {', '.join(by_row)} the unit is the row, and a guarantee for each row protects no pupil: publish the "
+            "folder `shared` only if those rows are not about people. "
+        )
+    else:
+        said += "The folder `shared` may be published. "
+    return f"{said}The folder `rooms` is as sensitive as the data."

@@ -58,6 +58,9 @@ class Traces:
             yield journal, b"".join(_unexplained(line, touched) for line in journal.read_bytes().splitlines(True))
         for rows in sorted(folder.glob("*.rows")):
             yield rows, "".join(f"{row}\n" for row in rows.read_text().split() if self._stays(row)).encode()
+        for clocks in sorted(folder.glob("*.clocks")):
+            if not self.own.isdisjoint(saved := json.loads(clocks.read_bytes())):
+                yield clocks, json.dumps({name: one for name, one in saved.items() if name not in self.own}).encode()
         if any(one["episode"]["id"] in touched for one in state.values()):
             kept = {
                 place: one

@@ -7,20 +7,19 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import polars as pl
 
-from homeroom.campus.encodings import detect_encoding
-from homeroom.campus.files import find_separator, read_bytes
-from homeroom.campus.header import HEAD
 from homeroom.campus.sheet import Sheet
+from homeroom.campus.text import detect_encoding, read_bytes
 from homeroom.errors import HomeroomError
 
 _MARKED = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be", b"\xef\xbb\xbf": "utf-8"}  # these keep the mark as text
+_CODECS = {"UNCOMPRESSED": "none", "LZ4_RAW": "lz4"}  # from the metadata's names to the writer's
 _ROW = re.compile(rb'<(?:\w+:)?row\b[^>]*?\br="(\d+)"[^>]*?(?:/>|>.*?</(?:\w+:)?row>)', re.DOTALL)
 _SHARED = re.compile(rb"<((?:\w+:)?si)\b[^>]*?(?:/>|>.*?</\1>)", re.DOTALL)
 _SHARED_USE = re.compile(rb'\bt="s"[^>/]*>\s*<(?:\w+:)?v>(\d+)<')
@@ -34,7 +33,8 @@ class Cut:
     rows: pl.Series  # true for each row that goes
     renames: dict[str, str]  # cells of the rows that stay, such as a borrowed device's id, and what they become
     page: str = ""  # in a workbook
-    stand_in: tuple[str, str] | None = None  # in a text file, a column and the one cell that is left of each row
+    stand_ins: Mapping[int, list[list[str]]] = field(default_factory=dict)  # in a list, the rows that replace each
+    found: frozenset[str] = frozenset()  # the digests of the people who have rows here
 
     @property
     def numbers(self) -> list[int]:
@@ -66,12 +66,12 @@ def decoded(data: bytes, encoding: str | None = None) -> tuple[str, str]:
 def _text(path: Path, cut: Cut) -> bytes:
     """Whole lines are left out, so every other byte stays."""
     data = read_bytes(path)
-    text, encoding = decoded(data, cut.sheet.settings.encoding)
+    text, encoding = decoded(data, cut.sheet.dialect["encoding"])
     if text.encode(encoding, errors="replace") != data:
         raise _unsure(path)
     lines = list(io.StringIO(text, newline=""))
     plain = [line.removeprefix("\ufeff").rstrip("\r\n") for line in lines]
-    separator = find_separator(plain[:HEAD])
+    separator = cut.sheet.dialect["separator"]
     reader = csv.reader((line + "\n" for line in plain), delimiter=separator, skipinitialspace=True)
     going, kept, first = dict(zip(cut.numbers, cut.removed.iter_rows(), strict=True)), [], 0
     for number, cells in enumerate(reader, 1):
@@ -80,10 +80,12 @@ def _text(path: Path, cut: Cut) -> bytes:
             kept.append(_renamed(record, cells, cut.renames, separator))
         elif _filled(cells) != _filled(going.pop(number)):
             raise _unsure(path)
-        elif cut.stand_in:
-            name, cell = cut.stand_in
-            left = separator.join(cell * (other == name) for other in cut.sheet.names)
-            kept.append(left + record[len(record.rstrip("\r\n")) :])
+        else:
+            ending = record[len(record.rstrip("\r\n")) :] or "\n"
+            csv.writer(rows := io.StringIO(), delimiter=separator, lineterminator=ending).writerows(
+                cut.stand_ins.get(number, ())
+            )
+            kept.append(rows.getvalue())
     if going:
         raise _unsure(path)
     return "".join(kept).encode(encoding)
@@ -113,15 +115,15 @@ def _parquet(path: Path, cut: Cut) -> bytes:
 
     with parquet.ParquetFile(io.BytesIO(path.read_bytes())) as file:
         table, codec = file.read().filter((~cut.rows).to_arrow()), file.metadata.row_group(0).column(0).compression
-    for place, field in enumerate(table.schema):
-        coded = pa.types.is_dictionary(field.type)
-        plain = table[place].cast(field.type.value_type) if coded else table[place]
-        if (cells := pl.Series(plain)).dtype == pl.String and cut.renames:
-            plain = pa.chunked_array([cells.replace(cut.renames).to_arrow().cast(plain.type)])
+    for place, about in enumerate(table.schema):
+        coded = pa.types.is_dictionary(about.type)
+        plain = table[place].cast(about.type.value_type) if coded else table[place]
+        if cut.renames and "string" in str(plain.type).partition("<")[0]:
+            plain = pa.chunked_array([pl.Series(plain).replace(cut.renames).to_arrow().cast(plain.type)])
         if coded:  # its list of values, which polars copies into the metadata, would keep the id
-            plain, field = plain.dictionary_encode().cast(field.type), field.remove_metadata()
-        table = table.set_column(place, field, plain)
-    parquet.write_table(table, content := io.BytesIO(), compression="none" if codec == "UNCOMPRESSED" else codec)
+            plain, about = plain.dictionary_encode().cast(about.type), about.remove_metadata()
+        table = table.set_column(place, about, plain)
+    parquet.write_table(table, content := io.BytesIO(), compression=_CODECS.get(codec, codec))
     return content.getvalue()
 
 

@@ -1,29 +1,29 @@
 """Finding, in every table under a folder, the rows that are to go. Nothing here writes."""
 
 import os
-import re
-import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
-from homeroom.campus.cells import translate
-from homeroom.campus.files import SUFFIX, read_bytes, read_pages, read_sheet
-from homeroom.campus.layout import CONSENT, is_foreign
-from homeroom.campus.limits import check_size
+from homeroom.campus.cells import as_text, translate
+from homeroom.campus.delimited import read_grid
+from homeroom.campus.files import SUFFIX, read_pages, read_sheet, reading
+from homeroom.campus.layout import REFUSED, is_foreign, is_scored
+from homeroom.campus.lists import id_places, list_lines
 from homeroom.campus.names import key
-from homeroom.campus.people import People, declared_column, digest, id_columns, is_distinctive, person_column
+from homeroom.campus.ownership import declared_column, id_columns, owner_of, person_column, rows_of, with_owner
+from homeroom.campus.people import DIGEST, People, digest
 from homeroom.campus.schema import Task
-from homeroom.campus.settings import Settings, TaskSettings
+from homeroom.campus.settings import UNDECLARED, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, PERSON, TIME
-from homeroom.campus.times import Kin, read_times, time_columns
+from homeroom.campus.time_columns import drafted_time_columns
+from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
-from homeroom.rights.rewriting import Cut, decoded
+from homeroom.rights.rewriting import Cut
 
 ERASED = "erased"
 _HISTORY = TaskSettings(person=PERSON, device=DEVICE, time=TIME)
@@ -31,14 +31,15 @@ _HISTORY = TaskSettings(person=PERSON, device=DEVICE, time=TIME)
 
 @dataclass(frozen=True)
 class Request:
-    """The rows of one person, and those from before a moment."""
+    """The rows of some people, or those from before a moment."""
 
-    person: str | None  # as tables hold ids
+    ids: tuple[str, ...]  # as tables hold them
     before: datetime | None
+    room: str | None = None  # the only one to look in, where ids restart in each
 
     @property
     def people(self) -> People:
-        return People.of([self.person] if self.person else [])
+        return People.of(self.ids)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Page:
         time = declared_column(self.sheet, self.roles, self.roles.time)
         ignored = set(map(key, self.roles.ignore))
         free = [name for name in self.sheet.names if key(name) not in ignored]
-        return time_columns(self.sheet, None if time is None else time.name, free)
+        return drafted_time_columns(self.sheet, None if time is None else time.name, free)
 
     @property
     def devices(self) -> list[pl.Series]:
@@ -87,7 +88,17 @@ def pages_of(path: Path, root: Path, settings: Settings, tasks: dict[str, Task])
     if not SUFFIX.search(path.name):
         return []
     roles = _HISTORY if path.name.endswith(".history.parquet") else _roles(path.relative_to(root), settings, tasks)
-    sheets = read_pages(path, settings) if path.suffix.lower() == ".xlsx" else {"": read_sheet(path, settings)}
+    # Scored files are named after their task too, but are written in one way whatever it declares.
+    written = UNDECLARED if is_scored(path) else roles
+    sheets = (
+        read_pages(path, settings, written)
+        if path.suffix.lower() == ".xlsx"
+        else {"": read_sheet(path, settings, written)}
+    )
+    for sheet in sheets.values():
+        sheet.owner = next(
+            filter(None, (owner_of(path, name, path.relative_to(root).parts[0]) for name in tasks)), None
+        )
     return [Page(path, name, sheet, roles) for name, sheet in sheets.items()]
 
 
@@ -104,53 +115,36 @@ def _roles(path: Path, settings: Settings, tasks: dict[str, Task]) -> TaskSettin
 def cut(page: Page, request: Request, kin: Kin) -> Cut:
     """`kin` are the dates of the folder's other files, which may tell the day from the month."""
     sheet, people = page.sheet, request.people
-    rows = people.rows(sheet, page.roles) if people else pl.repeat(False, len(sheet), eager=True)
-    person = person_column(sheet, page.roles)
-    if page.path.name == CONSENT and person is not None:
-        # They must stay left out, so a digest takes the id's place.
-        stand_in = digest(request.person or "")
-        return Cut(sheet, rows & person.ne_missing(stand_in), {}, stand_in=(person.name, stand_in))
+    owned = with_owner(replace(sheet, columns=dict(sheet.columns)), page.roles)
+    rows, found = rows_of(people, owned, page.roles) if people else (pl.repeat(False, len(sheet), eager=True), set())
     if request.before and (when := page.when):
         rows |= (read_times(sheet, when, [], kin).dt.epoch("us") < request.before.timestamp() * 1e6).fill_null(False)
-    renames = {}
+    renames, others = {}, ~rows
     # Another person's id may well contain this one, and their devices' ids with it.
-    others = ~rows if person is None else ~rows & ~translate(person, people.lend_name_to, pl.Boolean).fill_null(False)
+    if people and (person := person_column(sheet, page.roles)) is not None:
+        others &= ~translate(person, lambda cell: bool(people.mentioned(cell)), pl.Boolean).fill_null(False)
     for column in id_columns(sheet, page.roles) if people else ():
-        for cell in column.filter(others).drop_nulls().unique():
-            if people.lend_name_to(cell):
-                renames[cell] = cell.replace(next(people.mentions(cell)), ERASED)
-    return Cut(sheet, rows, renames, page.name)
+        for cell in as_text(column.filter(others)).drop_nulls().unique() if column.dtype == pl.String else ():
+            if span := next(people.mentions(cell), None):
+                renames[cell] = cell.replace(span, ERASED)
+    return Cut(sheet, rows, renames, page.name, found=frozenset(found))
 
 
-def mentions(path: Path, person: str) -> bool:
-    """Whether the file's name or text spells the id, in any encoding or packing that is read here."""
-    if not is_distinctive(person):
-        return False
-    spelt = re.compile(rf"(?<![^\W_])(?<!\d\.)0*{re.escape(person)}(?![^\W_])", re.IGNORECASE)
-    with suppress(HomeroomError, zipfile.BadZipFile, pl.exceptions.PolarsError):
-        return any(_may_spell(text, person) and spelt.search(text) for text in _texts(path))
-    return False
-
-
-def _may_spell(text: str, person: str) -> bool:
-    """A plain search, which is many times as fast as the pattern and rules out nearly every file."""
-    return not (text.isascii() and person.isascii()) or person in text.lower()
-
-
-def _texts(path: Path) -> Iterator[str]:
-    yield f"{path.parent.name}/{path.name}"
-    if path.suffix.lower() == ".parquet":
-        frame = pl.read_parquet(path, glob=False)
-        yield " ".join(frame.columns)
-        yield from (" ".join(column.drop_nulls().unique().cast(pl.String)) for column in frame if _is_text(column))
-    elif zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, "bytes when unpacked", sum(part.file_size for part in archive.infolist()))
-            # Without its tags, where cells have names such as S17.
-            yield from (re.sub(r"<[^>]*>", " ", decoded(archive.read(name))[0]) for name in archive.namelist())
-    elif path.suffix != ".safetensors":
-        yield decoded(read_bytes(path))[0]
-
-
-def _is_text(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+def list_cut(path: Path, settings: Settings, people: People) -> Cut:
+    """Of a list of consent. Those who refused must stay left out, so digests take the place of their ids and names."""
+    with reading(path):
+        grid = read_grid(path, settings, UNDECLARED, headed=False)
+    cells, stand_ins = grid.cells.rows(), {}
+    column = next(places[0] for row in cells if (places := id_places(row)))
+    for line in list_lines(cells, str(path)):
+        spelt = [one for one in (*line.ids, *line.others) if not DIGEST.fullmatch(one)]
+        if named := [one for one in spelt if people.named(one)]:
+            theirs = line.ids if len(line.ids) == 1 else named
+            names = [other for other in line.others if not any(person in other for person in line.ids)]
+            left = [one for one in line.ids if one not in theirs]
+            left += map(digest, dict.fromkeys((*theirs, *names))) if path.name == REFUSED else ()
+            stand_ins[line.number] = [[""] * column + [one] for one in left]
+    sheet = Sheet(
+        str(path), {one.name: one for one in grid.cells}, range(1, len(cells) + 1), settings, [], grid.dialect
+    )
+    return Cut(sheet, pl.Series([number in stand_ins for number in sheet.rows], dtype=pl.Boolean), {}, "", stand_ins)

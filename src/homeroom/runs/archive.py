@@ -51,6 +51,12 @@ def load(path: Path, kind: type[T], mend: str) -> T:
         raise HomeroomError(f"{path} is damaged. {mend}") from error
 
 
+def text_in(path: Path) -> str:
+    """All that an archive holds besides its arrays of numbers."""
+    with safetensors.safe_open(path, "numpy") as file:
+        return json.dumps(json.loads(file.get_tensor("tree").tobytes()), ensure_ascii=False)
+
+
 def from_bytes(content: bytes, kind: type[T]) -> T:
     """Raises ValueError for anything but a whole archive of this `kind`."""
     try:

@@ -9,11 +9,13 @@ from pydantic import AwareDatetime
 from homeroom.campus.schema import Schema
 from homeroom.campus.settings import Section, Settings
 from homeroom.errors import HomeroomError
+from homeroom.privacy.ledger import Standing
 from homeroom.privacy.plan import Plan
+from homeroom.runs import migrations
 from homeroom.storage import write_file
 
 FILE_NAME = "run.json"
-FORMAT = 3  # each has added fields to models, with defaults that score as the earlier formats did
+FORMAT = 4
 
 Protection = Literal["private", "none", "alone"]
 
@@ -40,6 +42,9 @@ class Manifest(Section):
     campus: Schema
     together: tuple[str, ...] = ()  # the tasks that have a shared model
     drowned: tuple[str, ...] = ()  # those that had too few units to be learnt together
+    kept: tuple[str, ...] = ()  # those that sent nothing
+    deployed: bool | None = None  # whether each room's rows were read only on its own edge; None if unknown
+    ledger: Standing | None = None  # once a private run has finished
 
     def write(self, folder: Path) -> None:
         write_file(folder / FILE_NAME, self.model_copy(update={"format": FORMAT}).model_dump_json(indent=1).encode())
@@ -51,6 +56,7 @@ def read_manifest(folder: Path) -> Manifest:
         found = json.loads(path.read_bytes())
         if found["format"] > FORMAT:
             raise HomeroomError(f"{path} has format {found['format']}, from a later release. Upgrade Homeroom.")
+        migrations.manifest(found)
         return Manifest.model_validate(found)
     except OSError as error:
         raise HomeroomError(

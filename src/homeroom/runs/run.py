@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from homeroom.campus.people import DIGEST, People
+from homeroom.campus.people import DIGEST, Consent, People
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.federation.progress import Milestone
@@ -16,10 +16,10 @@ from homeroom.models.task_model import TaskModel
 from homeroom.runs import archive
 from homeroom.runs.manifest import Manifest, read_manifest
 from homeroom.scoring.room_model import RoomModel
-from homeroom.storage import write_file, writing
+from homeroom.storage import stamp, write_file, writing
 
 _RESTORE = "Restore the run from a backup, or train again."
-_CONSENT = "without-consent.digests"
+_REFUSED, _AGREED = "without-consent.digests", "with-consent.digests"
 _REFRESH = "Run `homeroom refresh` to fit this room again."
 
 
@@ -52,7 +52,7 @@ class Run:
         self.manifest = manifest or read_manifest(self.folder)
         self._recall_consent()
         self._cells: dict[tuple[str, str], Cell] = {}
-        self._histories: dict[tuple[str, str], pl.DataFrame] = {}
+        self._histories: dict[tuple[str, str], tuple[object, pl.DataFrame]] = {}  # each with its file's stamp
 
     @property
     def places(self) -> list[tuple[str, str]]:
@@ -86,20 +86,20 @@ class Run:
         """The last rows of each device that the room has seen, in the time zone of the table given."""
         place = room, like.task.name
         path = self.history_path(*place)
-        if place not in self._histories:
-            if not path.exists():
-                return None
+        if (version := stamp(path)) is None:
+            return None
+        if place not in self._histories or self._histories[place][0] != version:  # `forget` may have changed it
             try:
-                self._histories[place] = pl.read_parquet(io.BytesIO(path.read_bytes()))
+                self._histories[place] = version, pl.read_parquet(io.BytesIO(path.read_bytes()))
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh`.") from error
-        frame = self._histories[place].cast({TIME: like.frame[TIME].dtype})
+        frame = self._histories[place][1].cast({TIME: like.frame[TIME].dtype})
         return Table(like.task, str(path), frame, pl.DataFrame())
 
     def save_history(self, room: str, history: Table) -> None:
         history.frame.write_parquet(content := io.BytesIO())
-        write_file(self.history_path(room, history.task.name), content.getvalue())
-        self._histories[room, history.task.name] = history.frame
+        write_file(path := self.history_path(room, history.task.name), content.getvalue())
+        self._histories[room, history.task.name] = stamp(path), history.frame
 
     def history_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "history.parquet")
@@ -108,28 +108,41 @@ class Run:
         """Leave a room without its model and history for a task."""
         self.save_cell(room, task, Cell(None, 0, (Note(room, task, why),)))
         self.history_path(room, task).unlink(missing_ok=True)
-        self._histories.pop((room, task), None)
 
-    def save_consent(self, rooms: Iterable[str], without: People) -> None:
-        """Keep in each room whom it leaves out, for campuses that come without the list."""
+    def remove(self, room: str, task: str) -> None:
+        """Delete all that a room keeps for a task, which the manifest must no longer list."""
+        for suffix in ("safetensors", "history.parquet"):
+            self._path(room, task, suffix).unlink(missing_ok=True)
+
+    def reopen(self) -> None:
+        """Take in whatever other commands have written since the run was opened."""
+        self.manifest, self._cells = read_manifest(self.folder), {}
+        vars(self).pop("shared", None)
+        self._recall_consent()
+
+    def save_consent(self, rooms: Iterable[str], consent: Consent) -> None:
+        """Keep in each room whose rows it may use, for campuses that come without the lists."""
         for room in rooms:
-            path = self.folder / "rooms" / room / _CONSENT
-            if without or path.exists():
-                self._make_folder(path.parent.parent)
-                self._make_folder(path.parent)
-                write_file(path, "".join(f"{digest}\n" for digest in sorted(without.digests)).encode())
+            for name, people in ((_REFUSED, consent.refused), (_AGREED, consent.agreed)):
+                path = self.folder / "rooms" / room / name
+                if people is not None and (people or name == _AGREED or path.exists()):
+                    self._make_folder(path.parent.parent)
+                    self._make_folder(path.parent)
+                    write_file(path, "".join(f"{digest}\n" for digest in sorted(people.digests)).encode())
         self._recall_consent()
 
     def _recall_consent(self) -> None:
-        digests = set[str]()
-        for path in self.folder.glob(f"rooms/*/{_CONSENT}"):
+        consent = Consent(self._listed(_REFUSED) or People(), self._listed(_AGREED))
+        self.manifest = self.manifest.model_copy(update={"campus": self.manifest.campus.with_consent(consent)})
+
+    def _listed(self, name: str) -> People | None:
+        people = None
+        for path in self.folder.glob(f"rooms/*/{name}"):
             lines = path.read_text(encoding="ascii", errors="replace").split()
             if not all(map(DIGEST.fullmatch, lines)):
                 raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh` with the consent list.")
-            digests.update(lines)
-        campus, update = self.manifest.campus, {"without_consent": frozenset(digests)}
-        tasks = {name: task.model_copy(update=update) for name, task in campus.tasks.items()}
-        self.manifest = self.manifest.model_copy(update={"campus": campus.model_copy(update={"tasks": tasks})})
+            people = People(frozenset(lines)) | (people or People())
+        return people
 
     @property
     def _shared_path(self) -> Path:

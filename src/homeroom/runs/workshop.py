@@ -5,7 +5,7 @@ from pathlib import Path
 
 from homeroom.errors import HomeroomError
 from homeroom.federation.progress import Progress
-from homeroom.runs import archive, manifest
+from homeroom.runs import archive, manifest, migrations
 from homeroom.runs.manifest import Manifest, read_manifest
 from homeroom.runs.run import unfinished
 from homeroom.storage import is_taken, move_folder, new_folder, writing
@@ -69,10 +69,8 @@ class Workshop:
 
 def _require_same(folder: Path, wanted: Manifest) -> Manifest:
     found = read_manifest(folder)
-    if found.format == 1:  # it had no shared trees, and goes on without them
-        experts = tuple(name for name in wanted.settings.training.experts if name != "trees")
-        training = wanted.settings.training.model_copy(update={"experts": experts})
-        wanted = wanted.model_copy(update={"settings": wanted.settings.model_copy(update={"training": training})})
+    training = migrations.resumable(wanted.settings.training, found.format)
+    wanted = wanted.model_copy(update={"settings": wanted.settings.model_copy(update={"training": training})})
     # The cap may have been raised meanwhile, to let the run go on.
     options = [
         (m.protection, m.settings.training, m.settings.privacy.model_dump(exclude={"yearly_cap"}))
@@ -80,8 +78,8 @@ def _require_same(folder: Path, wanted: Manifest) -> Manifest:
     ]
     if options[0] != options[1]:
         raise HomeroomError(f"{folder} began with other options. Give the same ones, or --overwrite to start again.")
-    if found.campus != wanted.campus:
+    if found.campus.layout != wanted.campus.layout:
         raise HomeroomError(
             f"The rooms, tasks or columns have changed since {folder} began. Use --overwrite to start again."
         )
-    return found
+    return found.model_copy(update={"campus": wanted.campus})

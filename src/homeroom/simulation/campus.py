@@ -111,7 +111,9 @@ def settings_text() -> str:
     lines = [f'timezone = "{TIMEZONE}"', "", "[alerts]", "budget = 0.003"]
     for task in TASKS:
         lines += ["", f"[tasks.{task}]", 'time = "time"', 'device = "device"']
-        if task != "iot":
+        if task == "iot":
+            lines += ['unit = "row"']
+        else:
             lines += ['person = "pupil"', 'group = "gender"', f"groups = {json.dumps(GROUPS)}"]
         lines += ['ignore = ["incident"]', f"columns.network.categories = {json.dumps(NETWORKS)}"]
         if task in ("phone", "tablet"):

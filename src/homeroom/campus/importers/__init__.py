@@ -1,4 +1,4 @@
-"""Campuses made from public data sets in their original layouts, or from one table with a room column."""
+"""Campuses made from public data sets in their original layouts, or from one table of all rooms."""
 
 from homeroom.campus.importers.datasets import DATASETS, import_dataset
 from homeroom.campus.importers.room_column import import_table

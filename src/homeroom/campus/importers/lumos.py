@@ -19,7 +19,7 @@ NUMBERS = ("abstractSignalStr", "latitude", "longitude", "movingSpeed", "compass
 RADIO = ("lte_rsrq", "lte_rssnr", "nr_ssRsrp", "nr_ssRsrq", "nr_ssSinr")
 CATEGORIES = {"nr_status": "nrStatus", "mobility": "mobility_mode", "direction": "trajectory_direction"}
 PAST = 5  # seconds of a trace that foretell the next
-REGRESSION = 'kind = "regression"\nlabel = "label"\ndevice = "run"\ncolumns.label.range = [0, 2000]'
+REGRESSION = 'unit = "row"\nkind = "regression"\nlabel = "label"\ndevice = "run"\ncolumns.label.range = [0, 2000]'
 
 
 def read(path: Path) -> tuple[str, pl.DataFrame]:

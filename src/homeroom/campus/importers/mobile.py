@@ -12,7 +12,7 @@ from homeroom.campus.settings import Settings
 
 SHARE = 0.045  # of each room's test rows
 KINDS = ("surge", "exfiltration", "outage")
-SETTINGS = 'time = "time"\ndevice = "cell"\nignore = ["incident"]'
+SETTINGS = 'unit = "row"\ntime = "time"\ndevice = "cell"\nignore = ["incident"]'
 
 
 def read(path: Path) -> tuple[str, pl.DataFrame]:

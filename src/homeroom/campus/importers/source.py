@@ -10,7 +10,8 @@ import polars as pl
 
 from homeroom.campus.names import listing
 from homeroom.campus.sheet import Sheet
-from homeroom.campus.times import Kin, read_times, time_columns
+from homeroom.campus.time_columns import drafted_time_columns
+from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
 
 CSV = r"\.csv(\.gz)?$"
@@ -77,6 +78,7 @@ def column(sheet: Sheet, *names: str) -> pl.Series:
 
 def number(sheet: Sheet, *names: str) -> pl.Series:
     cells = column(sheet, *names)
+    sheet.settle_decimal([cells])
     read = sheet.numbers(cells)
     if read.words:
         sheet.refuse(cells, cells.is_in(list(read.words)), "is not a number. Mend or remove the row.")
@@ -86,4 +88,4 @@ def number(sheet: Sheet, *names: str) -> pl.Series:
 def moments(sheet: Sheet, name: str) -> pl.Series:
     """Wall-clock times, from this column and from the time of day if that is in another."""
     column(sheet, name)
-    return read_times(sheet, time_columns(sheet, name, sheet.names), [], Kin()).dt.replace_time_zone(None)
+    return read_times(sheet, drafted_time_columns(sheet, name, sheet.names), [], Kin()).dt.replace_time_zone(None)

@@ -31,5 +31,5 @@ SUTD = Dataset(
     pattern=CSV,
     expected="its Lvl*_Anomaly_label.csv files",
     read=read,
-    settings={"link": 'label = "label"\ntime = "time"\ndevice = "walk"'},
+    settings={"link": 'unit = "row"\nlabel = "label"\ntime = "time"\ndevice = "walk"'},
 )

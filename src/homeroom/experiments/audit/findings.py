@@ -16,10 +16,11 @@ from homeroom.campus.loading import Campus, Source
 from homeroom.campus.names import key
 from homeroom.errors import HomeroomError
 from homeroom.experiments.audit import membership, neighbours
-from homeroom.experiments.audit.canaries import with_worst_unit
 from homeroom.experiments.audit.membership import Attack
+from homeroom.experiments.audit.reading import Reading, check_reading
 from homeroom.experiments.audit.reconstruction import Reconstruction, reconstruct
-from homeroom.experiments.audit.trial import Tables, Trial
+from homeroom.experiments.audit.transcript import CANARY, Transcript
+from homeroom.experiments.audit.trial import Trial
 from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.gate import Gate
 from homeroom.privacy.noise import Generator
@@ -56,6 +57,7 @@ class Membership:
 class Findings:
     epsilon: float
     delta: float
+    reading: list[Reading]
     bound: Bound
     unshared: list[str]  # tasks that release only their bins, having too few units for the noise
     membership: list[Membership]
@@ -71,6 +73,8 @@ class Findings:
     def failures(self) -> list[str]:
         found = [f"The attack proves ε ≥ {self.bound.epsilon:.2f}, above the stated {self.epsilon:g}."]
         found *= self.bound.epsilon > self.epsilon
+        for read in (read for read in self.reading if read.faults):
+            found.append(f"In {read.task} ({read.layout}), one unit changed others' rows with {read.faults[0]}.")
         for one in self.bound.releases:
             if one.side_door:
                 found.append(f"One unit changed the outcome of `{one.release}` other than through a noisy sum.")
@@ -96,15 +100,19 @@ def audit(
     job = preview(campus, Path(), settings=settings, epsilon=epsilon)
     if job.plan.privacy is None:
         raise HomeroomError("With these settings nothing leaves a room, so there is nothing to audit.")
-    tables = {room: {name: table.fresh for name, table in own.items()} for room, own in job.campus.tables.items()}
+    sent = [name for name, task in job.campus.schema.tasks.items() if job.recipe.may_send(task)]
+    files = Transcript(campus, job.campus, sent)
+    tables = files.tables
     private, rng = Trial(job.recipe, job.campus.roster, generator), np.random.default_rng(seed)
     plain, done = replace(private, recipe=replace(job.recipe, privacy=None)), count(1)
 
     def step() -> None:
-        observe("Attacking", next(done), 5)
+        observe("Attacking", next(done), 6)
 
     with threadpool_limits(1, "blas"):
-        bound, shared = bound_epsilon(private, tables, rng)
+        reading = check_reading(files)
+        step()
+        bound, shared = bound_epsilon(private, files)
         step()
         split, runs = membership.split(tables, rng), []
         for trial, chosen in ((plain, split.reference), (plain, split.trained), (private, split.trained)):
@@ -139,26 +147,35 @@ def audit(
     return Findings(
         job.plan.privacy.epsilon,
         job.plan.privacy.delta,
+        reading,
         bound,
-        [name for name in job.campus.schema.tasks if name not in shared],
+        [name for name in sent if name not in shared],
         attacks,
         [one for one in reconstructions if one.truth.size],
         _undeclared(job.campus),
     )
 
 
-def bound_epsilon(trial: Trial, tables: Tables, rng: np.random.Generator) -> tuple[Bound, list[str]]:
+def bound_epsilon(trial: Trial, files: Transcript) -> tuple[Bound, list[str]]:
     """From a canary person, and a canary row for each kind of task. Also the tasks that get a shared model."""
     assert trial.recipe.privacy is not None
+    tables = files.tables
     first, delta = neighbours.record(trial, tables), trial.recipe.privacy.delta
     tasks = {name: table.task for own in tables.values() for name, table in own.items()}
     # A task that is learnt together makes more releases, so it stands for its kind.
     by_row = sorted(
-        (task for task in tasks.values() if not task.person), key=lambda task: task.name in first.last.models
+        (task for task in tasks.values() if task.unit == "row"), key=lambda task: task.name in first.last.models
     )
     units = [[name] for name in {(task.kind, task.label is None): task.name for task in by_row}.values()]
-    units += filter(None, [[name for name, task in tasks.items() if task.person]])
-    comparisons = [neighbours.compare(trial, first, with_worst_unit(tables, names, rng)) for names in units]
+    units += filter(None, [[name for name, task in tasks.items() if task.unit == "person"]])
+    comparisons = [
+        neighbours.compare(
+            replace(trial, roster={**(trial.roster or {}), CANARY: files.home_of(names)}),
+            first,
+            files.with_worst_unit(names),
+        )
+        for names in units
+    ]
 
     def proved(said: np.ndarray) -> float:
         return neighbours.lower_bound(said, delta, len(units))
@@ -189,6 +206,8 @@ def bound_epsilon(trial: Trial, tables: Tables, rng: np.random.Generator) -> tup
 def _undeclared(campus: Campus) -> dict[str, list[str]]:
     found = {}
     for name, task in campus.schema.tasks.items():
+        if task.unit == "kept":
+            continue
         declared = campus.settings.tasks[name].columns if name in campus.settings.tasks else {}
         typed = {key(column) for column, told in declared.items() if told.declared_type}
         columns = [

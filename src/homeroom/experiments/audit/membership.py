@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
-from homeroom.campus.table import PERSON, Table
+from homeroom.campus.table import Table
 from homeroom.experiments.audit.canaries import odd_rows, pooled
 from homeroom.experiments.audit.trial import Tables
 from homeroom.models import mixtures, network
@@ -53,9 +53,8 @@ class Attack:
 def split(tables: Tables, rng: np.random.Generator) -> Split:
     """Make suspects of up to 40% of each task's units, and add canaries. A person is in all tasks, or in none."""
     every = {name: pooled(tables, name) for name in sorted({name for own in tables.values() for name in own})}
-    people = np.array(
-        sorted({person for table in every.values() for person in table.frame[PERSON].drop_nulls().unique()})
-    )
+    ids = (table.frame[table.identity] for table in every.values() if table.task.unit == "person")
+    people = np.array(sorted({person for column in ids for person in column.drop_nulls().unique()}))
     chosen = rng.permutation(people)[: min(int(0.4 * len(people)), _MOST_UNITS)]
     index, is_member = {person: place for place, person in enumerate(chosen.tolist())}, _coins(len(chosen), rng)
     suspects, trained, reference = (
@@ -64,9 +63,12 @@ def split(tables: Tables, rng: np.random.Generator) -> Split:
         {room: dict[str, Table]() for room in tables},
     )
     for name, table in every.items():
-        if table.task.person:
+        if personal := table.task.unit == "person":
             units = (
-                table.frame[PERSON].replace_strict(index, default=-1, return_dtype=pl.Int64).fill_null(-1).to_numpy()
+                table.frame[table.identity]
+                .replace_strict(index, default=-1, return_dtype=pl.Int64)
+                .fill_null(-1)
+                .to_numpy()
             )
             members = is_member
         else:
@@ -78,7 +80,7 @@ def split(tables: Tables, rng: np.random.Generator) -> Split:
         planted = _coins(int(np.clip(len(table) // 4, 2 * _FEWEST, _MOST_CANARIES)), rng)
         canaries = odd_rows(table, len(planted), rng)
         suspects.append(Suspects(name, "rows", table.take(single), units[single], members))
-        suspects += [Suspects(name, "persons", table.take(rows), units[rows], members)] * bool(table.task.person)
+        suspects += [Suspects(name, "persons", table.take(rows), units[rows], members)] * personal
         suspects.append(Suspects(name, "canaries", canaries, np.arange(len(planted)), planted))
         rooms = [room for room, own in tables.items() if name in own]
         homes = np.repeat(np.arange(len(rooms)), [len(tables[room][name]) for room in rooms])

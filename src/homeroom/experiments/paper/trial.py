@@ -18,7 +18,6 @@ from homeroom.api.options import overridden
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.loading import Campus, find_settings, load_campus
-from homeroom.campus.schema import Schema
 from homeroom.campus.table import LABEL
 from homeroom.federation.driver import drive
 from homeroom.federation.progress import Progress
@@ -47,7 +46,7 @@ class Trial:
 
     def steps(self, transport: Transport | None = None) -> Iterator[Progress]:
         """The state after each step of training together. The gate has no ledger, since the model is thrown away."""
-        tables, tasks, recipe = self.campus.tables, self.campus.schema.tasks.values(), self.recipe
+        tables, tasks, recipe = self.campus.public_tables, self.campus.schema.tasks.values(), self.recipe
         if transport is None:
             shares = share_out(tables, self.campus.roster) if self.private else None
             transport = SideBySide(gather_campus(tables, shares), Gate(self.plan))
@@ -62,6 +61,7 @@ class Trial:
         """A run with this shared model, whose rooms are yet to be fitted. Without one, each room is alone."""
         tasks, models = self.campus.schema.tasks, progress.models if progress else {}
         protection: Protection = "alone" if progress is None else "private" if self.private else "none"
+        kept = tuple(name for name, task in tasks.items() if not self.recipe.may_send(task))
         manifest = Manifest(
             id="trial",
             started=datetime.now(UTC),
@@ -69,7 +69,8 @@ class Trial:
             settings=self.campus.settings,
             campus=self.campus.schema,
             together=tuple(models),
-            drowned=tuple(task for task in tasks if progress and task not in models),
+            drowned=tuple(task for task in tasks if progress and task not in (*models, *kept)),
+            kept=kept,
         )
         with tempfile.TemporaryDirectory() as folder:
             run = Run(folder, manifest)
@@ -109,5 +110,5 @@ def under(campus: Campus, **training: Any) -> Campus:
 
 
 def only(campus: Campus, rooms: Sequence[str]) -> Campus:
-    schema = Schema(tasks=campus.schema.tasks, rooms={room: campus.schema.rooms[room] for room in rooms})
+    schema = campus.schema.model_copy(update={"rooms": {room: campus.schema.rooms[room] for room in rooms}})
     return replace(campus, schema=schema, tables={room: campus.tables[room] for room in rooms})
