@@ -9,20 +9,6 @@ from homeroom.campus.table import Table
 
 
 @pytest.fixture(scope="session")
-def write(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
-    """Write files, given by their paths, into a new campus folder."""
-
-    def write(files: dict[str, str | bytes]) -> Path:
-        folder = tmp_path_factory.mktemp("campus")
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return folder
-
-    return write
-
-
-@pytest.fixture(scope="session")
 def load(write: Callable[..., Path]) -> Callable[..., Campus]:
     """Load files, or the content of `a/t.csv`. `t` holds that task's settings, and other keywords the campus's."""
 

@@ -5,9 +5,11 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from deploy.district import ROOMS, MemoryLink, Noise, deployed, kit_of
 
+import homeroom
 from homeroom.campus.settings import PrivacySettings, TrainingSettings
 from homeroom.deploy.edge import Edge
 from homeroom.deploy.holdings import Holdings
@@ -17,6 +19,8 @@ from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, seeded
 from homeroom.models import boosting, leads, mixtures
 from homeroom.privacy import masks
+from homeroom.privacy.accounting import cost_of
+from homeroom.privacy.ledger import Ledger
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT
 
@@ -164,3 +168,35 @@ def test_one_room_cannot_speak_for_another(kits):
     assert post.receive(Reply, 1) is None
     Post(kit_of(kits, "east"), east).send(COORDINATOR, hello)
     assert post.receive(Reply, 1)[0] == "east"
+
+
+def test_terms_above_the_rooms_own_epsilon_are_refused(kits, campus, request_, tmp_path):
+    data = shutil.copytree(campus / "east", tmp_path / "data")
+    for own, answers in (
+        ("", ["epsilon", None, None]),
+        ("epsilon = 1", ["epsilon", "epsilon", None]),
+        ("epsilon = 5", [None] * 3),
+    ):
+        (data / "homeroom.toml").write_text(f"[privacy]\n{own}\n")
+        offers = [
+            Request(replace(TERMS, privacy=PrivacySettings(epsilon=e)), "c" * 32, request_.roster) for e in (5, 4, 1)
+        ]
+        assert [ask(edge_of(kits, data), offer)[0] for offer in offers] == answers
+
+
+def test_a_column_of_pupils_that_the_schema_lacks_is_refused(kits, campus, request_, tmp_path):
+    data, said = shutil.copytree(campus / "east", tmp_path / "data"), []
+    pl.read_csv(data / "air.csv").with_columns(student_id=pl.lit("S1")).write_csv(data / "air.csv")
+    edge = edge_of(kits, data, say=said.append)
+    assert ask(edge, request_) == ("unit", None) and not edge.ledger.entries
+    assert any("'student_id' tells people apart" in line for line in said)
+
+
+def test_train_and_an_edge_on_one_folder_keep_one_ledger(kits, campus, request_, tmp_path):
+    data, said = shutil.copytree(campus, tmp_path / "data"), []
+    for named in (data, data / "east"):
+        assert ask(Edge(kit_of(kits, "east"), named, say=said.append), fresh(request_))[0] is None
+    assert ["NEW" in line for line in said if str(data / "homeroom-ledger.jsonl") in line] == [True, False]
+    assert len(homeroom.preview(data, tmp_path / "run").ledger.entries) == 2
+    Ledger(data / "homeroom-ledger.jsonl").charge("trained", "all", cost_of(9.9, 1e-5))
+    assert ask(Edge(kit_of(kits, "east"), data), fresh(request_))[0] == "cap"

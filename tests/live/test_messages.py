@@ -171,3 +171,27 @@ def test_a_pupil_without_consent_is_neither_recorded_nor_missed_from_the_moment_
     with pytest.raises(HomeroomError, match=r"without-consent\.csv") as error:
         room.take(messages, later)
     assert "s017" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "recorded"),
+    [
+        ("room-01/without-consent.csv", "person\nS017 Alice\n", ["s018"]),
+        ("room-01/with-consent.csv", "person\nS017\n", ["s017"]),
+        ("without-consent.csv", "person\n1.10101E+17\n", []),
+    ],
+)
+def test_every_kind_of_list_holds_from_the_next_message_and_spares_room_sensors(school, name, text, recorded):
+    messages = [Message(f"bands/room-01/{pupil}", b'{"heart_rate":80}') for pupil in ("S016", "S017", "S018")]
+    room = school.watched()
+    room.take(messages[:1], school.today)
+    (school.campus / name).write_text(text)
+    room.take([*messages[1:], Message("zigbee2mqtt/air", b'{"co2":500}')], school.today + 60)
+    assert school.recorded("band")["pupil"].to_list() == ["s016", *recorded]
+    assert len(school.recorded()) == 1
+
+
+def test_a_pulse_without_an_id_is_not_recorded_while_there_is_a_list(school, caplog):
+    (school.campus / "without-consent.csv").write_text("person\nS017\n")
+    school.watched().take([Message("zigbee2mqtt/strap", b'{"co2":500,"pulse":80}')], school.today)
+    assert school.count("withheld") == 1 and "NOT RECORDED" in caplog.text

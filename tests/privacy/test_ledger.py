@@ -1,11 +1,13 @@
 from datetime import UTC, datetime, timedelta
 
+import campuses
 import pytest
 
+import homeroom
 from homeroom import HomeroomError
 from homeroom.campus.settings import PrivacySettings
-from homeroom.privacy.accounting import cost_of
-from homeroom.privacy.ledger import Entry, Ledger
+from homeroom.privacy.accounting import cost_of, epsilon_of
+from homeroom.privacy.ledger import FILE_NAME, Entry, Ledger, ledger_of
 
 RUN = cost_of(4, 1e-5)
 
@@ -46,3 +48,40 @@ def test_a_line_cut_short_is_dropped_and_any_other_damage_stops_training(path):
 def test_two_runs_cannot_hold_one_ledger(path):
     with Ledger(path).held(), pytest.raises(HomeroomError, match="Another run"), Ledger(path).held():
         pass
+
+
+def test_edges_on_one_folder_share_a_ledger_and_a_run_costs_what_its_costliest_room_spent(tmp_path):
+    for room, cost in (("a", 1), ("b", 1), ("b", 0.5)):
+        with (ledger := ledger_of(tmp_path, None, room)).held():
+            ledger.charge("run", "bins", cost, "nonce")
+    assert [ledger_of(tmp_path, None, room).spent_by("run") for room in ("a", "b", "c", None)] == [1, 1.5, 0, 1.5]
+    assert [ledger_of(tmp_path, None, room).has_answered("nonce") for room in "ac"] == [True, False]
+    assert ledger_of(tmp_path, None).spent_this_year() == 1.5
+
+
+def test_a_ledger_in_a_rooms_folder_counts_and_is_copied_once(tmp_path):
+    for room in "ab":
+        (tmp_path / room).mkdir()
+        Ledger(tmp_path / room / FILE_NAME).charge("deployed", "bins", 1, "nonce")
+    assert ledger_of(tmp_path, None).spent_this_year() == 1 and not (tmp_path / FILE_NAME).exists()
+    for run in ("first", "second"):
+        ledger_of(tmp_path, None).charge(run, "bins", 2)
+    assert Ledger(tmp_path / FILE_NAME).spent_this_year() == 5 and len(Ledger(tmp_path / FILE_NAME).entries) == 4
+
+
+def test_settings_name_one_ledger_for_every_terms_folder_and_a_new_one_is_pointed_out(tmp_path):
+    said = []
+    for term in ("autumn", "spring"):
+        campus = campuses.write(tmp_path / term, rooms=3, rows=30)
+        with (campus / "homeroom.toml").open("a") as file:
+            file.write('[privacy]\nledger = "../school.jsonl"\n')
+        run = homeroom.train(campus, tmp_path / f"{term}-run", epsilon=2, experts=["mixtures"])
+        said.append(homeroom.summarise(run).ledger)
+        assert not (campus / FILE_NAME).exists()
+    ledger = Ledger(tmp_path / "school.jsonl")
+    assert len({entry.run for entry in ledger.entries}) == 2
+    assert ["school.jsonl" in text for text in said] == [True, True] and ["NEW" in text for text in said] == [
+        True,
+        False,
+    ]
+    assert f"ε = {epsilon_of(ledger.spent_this_year(), 1e-5):.2f}" in said[1]

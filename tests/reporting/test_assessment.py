@@ -59,3 +59,24 @@ def test_an_edge_server_has_its_ledger_in_its_room_and_its_tasks_from_the_run(ed
     page = assess(edge.run, edge.data)
     assert "spent ε = 4.00" in page.text
     assert "Rooms: 1. Readings: 120. Pupils: 6." in page.text
+
+
+def test_it_says_where_rows_were_read_what_is_sensitive_and_who_is_notified(school, assess, monkeypatch):
+    monkeypatch.setenv("HOMEROOM_NOTIFY", "dingtalk://secret-token mailtos://nurse:secret@school.example")
+    page = assess(school.run, school.train)
+    for said in (
+        "read every room's readings",
+        "at most 68% of the time",
+        "health data",
+        "Children's data",
+        "dingtalk, mailtos",
+    ):
+        assert said in page.text
+    assert [
+        "air",
+        "Together",
+        "In one process, with every room's",
+        "Noisy sums",
+        "Each reading by itself. That protects no pupil.",
+    ] in page.rows
+    assert not any(said in page.text for said in ("secret", "left its room", "nearly the same"))

@@ -68,3 +68,103 @@ def test_a_list_that_cannot_be_right_stops_the_reading(campus, name, text, said)
     (campus / name).write_text(text)
     with pytest.raises(homeroom.HomeroomError, match=said):
         load_campus(campus, Settings())
+
+
+def band_of(ids, column="pupil"):
+    return f"{column},pulse\n" + "".join(f"{one},70\n" for one in ids)
+
+
+def used(write, files, task="t"):
+    campus = load_campus(write(files), Settings())
+    table = campus.tables["a"].get(task)
+    return table and table.frame[table.identity].to_list(), "\n".join(note.text for note in campus.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "person\nS017 Alice Wong\nBo Li (S018)\n",
+        "person\nS017, S018\n",
+        "person\nS017;S018\n",
+        "person\nS017 S018\n",
+        "Refusals, autumn term\n\nName;Student ID\nAlice Wong;s017\nBo Li;S018\n",
+        "学号\nS017张三、S018李四\n",
+    ],
+)
+def test_a_list_is_read_as_people_type_it_and_its_matches_are_counted(write, text):
+    files = {
+        "a/t.csv": band_of(["S016", "S017", "S018"]),
+        "without-consent.csv": text,
+        "a/without-consent.csv": "id\nS999",
+    }
+    ids, said = used(write, files)
+    assert ids == ["s016"] and "without-consent.csv: 2 of its 3 ids were found" in said
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a/t.csv": band_of([20260017, 20260018], "card_id")},
+        {"a/t/20260017.csv": "pulse\n70\n", "a/t/20260018.csv": "pulse\n70\n"},
+        {"a/t.csv": "pupil,card_id,pulse\n1,20260017,70\n20260018,5,70\n"},
+        {"a/t.csv": band_of([20260017, 20260018], "band_id")},
+    ],
+)
+def test_a_numeric_id_is_matched_wherever_it_stands(write, files):
+    assert used(write, files | {"without-consent.csv": "person\n20260017\n"})[0] == ["20260018"]
+
+
+def test_an_id_that_excel_cut_to_fifteen_digits_still_matches(write):
+    files = {
+        "a/t.csv": band_of([110101201003074518, 110101201103074518]),
+        "without-consent.csv": "person\n110101201003074000",
+    }
+    assert used(write, files)[0] == ["110101201103074518"]
+
+
+@pytest.mark.parametrize(
+    ("band", "listed", "why"),
+    [
+        (band_of([110101201003074518]), "1.10101E+17", "rounded the id in row 2 of without-consent.csv"),
+        (band_of(["1.10101E+17"]), "110101201003074518", "rounded the ids in its files"),
+        ("pulse\n70\n", "S017", "no column of pupils to match"),
+        (band_of(["C4:7C:8D:00:00:01"], "mac"), "S017", "no column of pupils to match"),
+    ],
+)
+def test_a_list_that_cannot_apply_stops_that_task_and_no_other(write, band, listed, why):
+    files = {"a/t.csv": band, "a/iot.csv": "co2\n800\n", "without-consent.csv": f"person\n{listed}\n"}
+    ids, said = used(write, files)
+    assert ids is None and "NOT USED" in said and why in said
+    assert used(write, files, "iot")[0] == [None]
+
+
+def test_a_task_that_is_not_used_is_in_the_summary_and_loses_its_model(campus, tmp_path):
+    for room in "ab":
+        (campus / room / "iot.csv").write_text("co2\n" + "".join(f"{600 + i % 9}\n" for i in range(30)))
+    run = homeroom.train(campus, tmp_path / "run")
+    (campus / "without-consent.csv").write_text("person\n1.10101E+17\n")
+    for done in (homeroom.refresh(run, campus), homeroom.train(campus, tmp_path / "new")):
+        summary = homeroom.summarise(done)
+        assert {task.task for task in summary.tasks if task.rooms} == {"iot"}
+        assert any(note.startswith("band in a, b: NOT USED") for note in summary.notes)
+
+
+def test_devices_named_after_pupils_can_be_matched_although_none_is_listed(write):
+    assert used(write, {"a/t.csv": band_of(["band-S016"], "device"), "without-consent.csv": "person\nS017"})[0] == [
+        "band-S016"
+    ]
+
+
+def test_with_a_list_of_those_who_agreed_nobody_else_is_used(campus, band, tmp_path):
+    (campus / "a/iot.csv").write_text("co2\n" + "".join(f"{600 + i % 9}\n" for i in range(30)))
+    (campus / "with-consent.csv").write_text("person\nS016 Al\nS017\nS020\n")
+    (campus / "without-consent.csv").write_text("person\nS017\n")
+    run = homeroom.train(campus, tmp_path / "run")
+    assert {place: run.cell(*place).rows for place in run.places} == {
+        ("a", "band"): 20,
+        ("a", "iot"): 30,
+        ("b", "band"): 20,
+    }
+    assert "with-consent.csv: 3 of its 3 ids were found in the readings" in homeroom.summarise(run).notes
+    scored = homeroom.score_rows(homeroom.Run(run.folder), "a", "band", band(["S016", "S099"], days=1))
+    assert scored["pupil"].to_list() == ["S016", None]

@@ -49,7 +49,7 @@ _THING = (
 # so that `humid` and `valid` are not ids.
 PERSONAL, NAMED, SEATED, BARE, UNKNOWN, IMPERSONAL = range(6)
 _IDS = {
-    IMPERSONAL: rf"({_THING}) ?(id|uuid|guid|name|no|num|number)|id ({_THING})|(class)?room|教室.*|房间.*"
+    IMPERSONAL: rf"({_THING}) ?(id|uuid|guid|name|no|num|number)|id ({_THING})|(class)?room|(教室|房间)(编号|号|名称)?"
     r"|row|index|idx|index level \d+|unnamed \d+|no|nr|seq|序号|行号",
     PERSONAL: r"(.* )?(e ?mail|(tele)?phone (number|no)|imsi)|(tele)?phone|[spu]id|upn|login|account"
     r"|(card|badge|rfid|nfc) ?(id|uid|no|num|number)|rfid|.*([卡账帐工]号|手机号码?|电话|邮箱)",

@@ -121,9 +121,12 @@ def _joined(sheet: Sheet, dates: pl.Series, clocks: pl.Series, kin: Kin) -> list
     if clocks.dtype in (pl.Date, pl.Datetime):
         return _parts(sheet, clocks, kin)
     text = as_text(clocks)
-    whole = _present(sheet, clocks) & ~text.str.contains(CLOCK_CELL).fill_null(True)
-    clock = translate(text.set(whole, None), _time_of_day, pl.Duration("us"))
-    if (wrong := clock.is_null() & _present(sheet, clocks) & ~whole).any():
+    is_clock = text.str.contains(CLOCK_CELL).fill_null(False)
+    whole, clock = (
+        _present(sheet, clocks) & ~is_clock,
+        translate(text.set(~is_clock, None), _time_of_day, pl.Duration("us")),
+    )
+    if (wrong := clock.is_null() & is_clock).any():
         sheet.refuse(clocks, wrong, "is not a time of day. Write it like 14:30.")
     dates = dates.zip_with(~whole, dates.clear(len(dates)))
     own, parts = has_own_time(dates), _parse(sheet, text.set(~whole, None), kin)
