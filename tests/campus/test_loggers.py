@@ -46,6 +46,10 @@ def test_a_quantity_is_found_among_a_names_words(read, name, quantity, value):
     assert number.quantity == quantity and bool(number.limits) == bool(quantity)
 
 
+def test_a_quantity_is_known_by_its_values_under_the_files_decimal_mark(read):
+    assert read("co2;x\n1.250;2,5\n").task.numbers[0].limits == (0, 2000)
+
+
 def test_the_summary_says_which_columns_have_limits_and_which_only_look_so(read):
     said = [limits_in_words(number) for number in read("co2,co2 setpoint,hr,x\n800,900,1.5,1\n").task.numbers]
     assert said[0] == "'co2' (CO2, ppm) alerts outside 0 to 2000" and said[3] is None

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from itertools import groupby
 
 import polars as pl
 
@@ -113,16 +114,21 @@ def _taken(roles: Task, declared: TaskSettings) -> set[str]:
 
 
 def _features(roles: Task, columns: dict[str, Cells], declared: TaskSettings) -> dict[Feature, Cells]:
-    told, taken, features = {key(n): one for n, one in declared.columns.items()}, _taken(roles, declared), {}
+    told, taken, typed = {key(n): one for n, one in declared.columns.items()}, _taken(roles, declared), []
     for cells in columns.values():
         names = list(dict.fromkeys(column.name for _, _, column in cells))
         # Of several spellings: the declared one, else one in Celsius.
         name = min(names, key=lambda name: (key(name) not in told, quantities.scale_of(name) == "°F"))
         settings = told.get(key(name), ColumnSettings())
         if taken.isdisjoint(map(key, names)) and (settings.declared_type or not usual_role(name)[0]):
-            alike = key(name) in told or len(set(map(key, names))) == 1
-            features[_feature(name if alike else quantities.without_serials(name), settings, cells)] = cells
-    return features
+            name = name if key(name) in told or len(set(map(key, names))) == 1 else quantities.without_serials(name)
+            typed.append((name, settings, _type(name, settings, cells), cells))
+    # Whether a column is a known quantity goes by its values, and those by the decimal mark.
+    numeric = [(sheet, column) for *_, kind, cells in typed if kind == "number" for _, sheet, column in cells]
+    for _, alike in groupby(sorted(numeric, key=lambda cell: id(cell[0])), key=lambda cell: id(cell[0])):
+        sheets, own = zip(*alike, strict=True)
+        sheets[0].settle_decimal(own)
+    return {_feature(name, settings, kind, cells): cells for name, settings, kind, cells in typed}
 
 
 def _is_common(cells: Cells, rooms: Rooms, roles: Task) -> bool:
@@ -144,25 +150,28 @@ def _binary(numbers: Numbers) -> bool:
     return truths and numbers.values.drop_nans().drop_nulls().is_in([0.0, 1.0]).all()
 
 
-def _feature(name: str, declared: ColumnSettings, cells: Cells) -> Feature:
+def _type(name: str, declared: ColumnSettings, cells: Cells) -> str:
     # Names that would collide with the role columns, or that polars reads as patterns.
     if name in (LABEL, TIME, PERSON, DEVICE, GROUP) or re.fullmatch(r"\*|\^.*\$", name):
         raise HomeroomError(f"{cells[0][1].source}: a column cannot be called {name!r}. Rename it.")
-    kind = declared.declared_type
-    read = [] if kind == "category" else [sheet.numbers(column) for _, sheet, column in cells]
-    if kind is None:
-        words = [sum(numbers.words.values()) for numbers in read]
-        counts = [len(numbers.values) - numbers.values.null_count() for numbers in read]
-        if (any(words) or any(column.dtype == pl.Boolean for _, _, column in cells)) and all(map(_binary, read)):
-            kind = "boolean"
-        # If one file has only numbers, words in another are a mistake to report, not a reason to hash every number.
-        elif sum(words) >= max(1, sum(counts)) and not any(n and not w for n, w in zip(counts, words, strict=True)):
-            kind = "category"
+    if declared.declared_type:
+        return declared.declared_type
+    read = [sheet.numbers(column) for _, sheet, column in cells]
+    words = [sum(numbers.words.values()) for numbers in read]
+    counts = [len(numbers.values) - numbers.values.null_count() for numbers in read]
+    if (any(words) or any(column.dtype == pl.Boolean for _, _, column in cells)) and all(map(_binary, read)):
+        return "boolean"
+    # If one file has only numbers, words in another are a mistake to report, not a reason to hash every number.
+    mostly_words = sum(words) >= max(1, sum(counts))
+    return "category" if mostly_words and not any(n and not w for n, w in zip(counts, words, strict=True)) else "number"
+
+
+def _feature(name: str, declared: ColumnSettings, kind: str, cells: Cells) -> Feature:
     if kind == "category":
         return Category(name=name, values=declared.categories)
     if kind == "boolean":
         return Number(name=name, type="boolean", range=(0, 1))
-    values = [numbers.values for numbers in read]
+    values = [sheet.numbers(column).values for _, sheet, column in cells]
     if (declared.quantity or quantities.named_quantity(name)) == "temperature":
         values = _in_one_scale(name, declared, cells, values)
     return quantities.describe(name, declared, values)

@@ -106,7 +106,7 @@ def _is_aside(cells: dict[int, str], names: list[str]) -> bool:
     if len(units) == len(cells) and set(units) != {"-"} and sum(cell == "-" or len(cell) > 1 for cell in units) > 1:
         return True
     if len(cells) == 1 and len(names) > 1 and column == 0 and re.fullmatch(_REMARK, word) and not DATE.match(word):
-        return usual_role(names[0])[0] != "person" or ":" in word
+        return usual_role(names[0])[0] != "person" or ":" in word or word == "```"
     name = names[column] if column < len(names) else ""
     words = f"{_TOTAL}|{_STATISTIC}" if not name or usual_role(name)[0] else _TOTAL
     numbers = all(cell in MISSING or parse_number(cell, ".") is not None for cell in list(cells.values())[1:])
