@@ -63,6 +63,8 @@ def each_persons_share(folder):
         "player_id",
         "wristband",
         "tag_id",
+        "Admission Number",
+        "pupil_ref",
         "Kind",
         "卡号",
     ],
@@ -94,7 +96,15 @@ def test_a_file_for_each_pupil_is_the_unit(write, names):
 
 
 @pytest.mark.parametrize(
-    "names", [("2026-03-02", "2026-03-03"), ("part-1", "part-2"), ("october", "november"), ("1", "2")]
+    "names",
+    [
+        ("2026-03-02", "2026-03-03"),
+        ("part-1", "part-2"),
+        ("october", "november"),
+        ("Januar", "Februar"),
+        ("export_1772438400", "export_1772524800"),
+        ("1", "2"),
+    ],
 )
 def test_the_parts_of_one_series_are_no_ids(write, names):
     def campus(readings):
@@ -103,7 +113,18 @@ def test_the_parts_of_one_series_are_no_ids(write, names):
     assert [planned(campus(readings))["t"]["unit"] for readings in ("x", "pulse")] == ["row", "kept"]
 
 
-@pytest.mark.parametrize("column", ["course_id", "app_name", "room", "session_id"])
+def test_long_numbers_that_recur_in_one_room_are_ids_but_a_gauge_is_not(write):
+    def campus(text):
+        return write({f"{room}/t.csv": text([f"2026{place}{n}" for n in range(3)]) for place, room in enumerate(ROOMS)})
+
+    def gauge(levels):
+        return "time,disk\n" + "".join(f"2026-03-02 08:{minute:02},{levels[minute // 9]}\n" for minute in range(27))
+
+    assert planned(campus(lambda ids: rows(ids, "NISN", "x")))["t"]["id_column"] == "NISN"
+    assert planned(campus(gauge))["t"]["unit"] == "row"
+
+
+@pytest.mark.parametrize("column", ["course_id", "workout_id", "app_name", "room", "session_id"])
 def test_the_id_of_a_thing_is_no_pupils(write, column):
     assert planned(write({f"{room}/t.csv": rows(["k1", "k2"], column) for room in ROOMS}))["t"]["unit"] == "kept"
 
@@ -216,3 +237,36 @@ def test_the_summary_says_what_was_read_where_and_what_was_sent(trained):
     assert all(
         said in summary.privacy for said in ("One process read every room's rows", "at most 68%", "may be published")
     )
+
+
+def test_one_pupil_cannot_redraft_how_the_others_are_grouped_or_known(write):
+    def long(*more):
+        lines = [
+            f"2026-03-02 08:00,{p},{m},70,{s}\n" for p in ("S1", "S2") for m, s in (("x", "strap"), ("y", "phone"))
+        ]
+        return {"a/t.csv": "time,pupil,metric,value,source\n" + "".join([*lines, *more])}
+
+    assert len(homeroom.preview(write(long()), "run").campus.tables["a"]["t"]) == 2
+    with pytest.raises(homeroom.HomeroomError, match="row 7, column 'source'"):
+        homeroom.preview(write(long("2026-03-02 08:00,S3,x,70,strap\n", "2026-03-02 08:01,S3,x,70,watch\n")), "run")
+    files = {f"{room}/t/S{place}{pupil}.csv": bare() for place, room in enumerate(ROOMS) for pupil in range(2)}
+    assert planned(write(files | {"a/t/S99.csv": rows(["Al"], "name")}))["t"]["id_column"] == "file name"
+    files = {f"{room}/t.csv": rows([f"{room}x{i}" for i in range(5)] + ["ax0"], "who", "x") for room in "ab"}
+    assert planned(write(files))["t"]["unit"] == "person"
+
+
+def test_one_pupils_column_is_not_public_however_many_rooms_have_its_header(write):
+    def room(name, insulin):
+        return f"pupil,x,insulin\n{name}1,1,\n{name}2,1,\nvisitor,1,{insulin}\n"
+
+    for values in (("4", "", ""), ("4", "4", "")):
+        folder = write({f"{name}/t.csv": room(name, value) for name, value in zip(ROOMS, values, strict=True)})
+        assert list(planned(folder)["t"]["columns"]) == ["x"]
+
+
+def test_one_rooms_schema_holds_no_entity_that_was_not_declared(write):
+    entities = ("sensor.a1_co2", "sensor.al_wong_insulin", "sensor.cy_glucose")
+    settings = '[tasks.iot]\nignore = ["sensor.cy_glucose"]\ncolumns.co2.aliases = ["sensor.a1_co2"]'
+    history = "entity_id,state,last_changed\n" + "".join(f"{name},800,2026-03-02 08:00\n" for name in entities)
+    schema = public_schema(write({"a/iot.csv": history, "homeroom.toml": settings}))
+    assert schema.tasks["iot"].feature_names == ["co2"] and "sensor." not in schema.model_dump_json()

@@ -168,3 +168,30 @@ def test_with_a_list_of_those_who_agreed_nobody_else_is_used(campus, band, tmp_p
     assert "with-consent.csv: 3 of its 3 ids were found in the readings" in homeroom.summarise(run).notes
     scored = homeroom.score_rows(homeroom.Run(run.folder), "a", "band", band(["S016", "S099"], days=1))
     assert scored["pupil"].to_list() == ["S016", None]
+
+
+@pytest.mark.parametrize("name", ["alice_rest", "1773601000_alice", "Class10_alice", "alice wong"])
+def test_a_refusal_holds_whatever_else_a_files_name_has(write, name):
+    files = {f"a/t/{one}.csv": "pulse\n70\n" for one in (name, "bob_rest", "bob_running")}
+    assert used(write, files | {"without-consent.csv": "person\nalice"})[0] == ["bob", "bob"]
+
+
+@pytest.mark.parametrize(
+    ("band", "text"),
+    [
+        (band_of([101, 102, 103]), "person\n101 102"),
+        ("pupil,card_id,pulse\n1,101,70\n103,7,70\n", "card_id\n101"),
+        (band_of([101, 103], "band_id"), "person\n101"),
+        (band_of([101, 103]), "Name,Class,Our list\nAl Wong,103,101"),
+        (band_of([101, 103]), "person\n101 Al Wong (Year 103)"),
+    ],
+)
+def test_short_ids_are_matched_too(write, band, text):
+    assert used(write, {"a/t.csv": band, "without-consent.csv": text})[0] == ["103"]
+
+
+def test_an_agreement_lets_in_nobody_else(write):
+    band = {"a/t.csv": band_of([8, 9, 12])}
+    assert used(write, band | {"with-consent.csv": "person\n9 Alice Wong 12 (Year 8)"})[0] == ["9"]
+    with pytest.raises(homeroom.HomeroomError, match="row 2 says yes or no"):
+        used(write, band | {"with-consent.csv": "person,consent\n8,no\n9,yes"})

@@ -167,3 +167,32 @@ def test_no_command_overlaps_another_and_puts_the_rows_back(write, tmp_path, mon
     homeroom.score_rows(run, "a", "t", new, remember=True)
     homeroom.refresh(run, campus)
     assert holders(campus, run.folder) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "person", "going"),
+    [
+        ({"a/Anna.csv": "pulse\n70\n", "a/Anna-Lena.csv": "pulse\n70\n"}, "Anna", {"a/Anna.csv": 1}),
+        ({"a/t/bob_rest.csv": "pulse\n70\n", "a/t/cy_rest.csv": "pulse\n70\n"}, "bob", {"a/t/bob_rest.csv": 1}),
+        ({"a/t.csv": entities("anna", "anna_lena")}, "anna", {"a/t.csv": 20}),
+        ({"a/t.csv": "first_name,last_name,pulse\nJames,Li,70\nBo,James,70\n"}, "James", {"a/t.csv": 1}),
+        ({"A1/t.csv": "seat_no,pulse\nA1,70\nA2,70\n", "A1/iot.csv": "co2\n800\n"}, "A1", {"A1/t.csv": 1}),
+        ({"a/t.csv": "band_id,pulse\n11,70\n12,70\n", "a/iot.csv": "device,co2\n11,800\n"}, "11", {"a/t.csv": 1}),
+    ],
+)
+def test_nobody_elses_rows_go(write, tmp_path, files, person, going):
+    campus = write(files | SETTINGS)
+    changes = plan(homeroom.train(campus, tmp_path / "run").folder, campus, person=person).changes
+    assert {str(one.path.relative_to(campus)): one.rows for one in changes if campus in one.path.parents} == going
+
+
+def test_a_cards_short_number_is_pointed_out_and_erased_once_its_column_is_named(write, tmp_path):
+    rows = pl.concat(
+        readings(pupil, i).with_columns(pupil=i, card_id=1001 + i) for i, pupil in enumerate(("S101", "S200"))
+    )
+    campus = write({"a/t.csv": rows.write_csv()} | SETTINGS)
+    run = homeroom.train(campus, tmp_path / "run").folder
+    result = forget(run, campus, "--person", "1001")
+    assert result.exit_code == 1 and "--column" in result.output and holders(campus)
+    assert forget(run, campus, "--person", "1001", "--column", "card_id").exit_code == 0
+    assert holders(campus, run) == []

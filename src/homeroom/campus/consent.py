@@ -38,7 +38,7 @@ class Lists:
         return Consent(
             kept | People.of(person for line in refused or () for person in (*line.ids, *line.others)),
             # A name beside an id may be a classmate's too, and so cannot let anyone in.
-            remembered.agreed if agreed is None else People.of(person for line in agreed for person in _sure(line)),
+            remembered.agreed if agreed is None else People.of(person for line in agreed for person in line.sure),
             "a spreadsheet has rounded the id in row {1} of {0}; format the column as text".format(*mangled[0])
             if mangled
             else None,
@@ -56,12 +56,6 @@ class Lists:
         return said
 
 
-def _sure(line: Line) -> list[str]:
-    """An id such as `S 17` is the whole of its cell, and its number by itself would be someone else's."""
-    wholes = [other for other in line.others if any(person in other for person in line.ids)]
-    return wholes + [person for person in line.ids if not (wholes and len(line.ids) == 1 and len(person) < 3)]
-
-
 def list_paths(folder: Path) -> list[Path]:
     """Beside the rooms' folders, or in one."""
     return [path for place in ("", "*/") for path in sorted(folder.glob(place + _SPELLINGS))]
@@ -76,7 +70,11 @@ def read_lists(source: str | Path | Mapping[str, Any], settings: Settings) -> Li
         if path.name not in KEYS.values():
             meant = REFUSED if "out" in path.name.lower() else AGREED
             raise HomeroomError(f"{path} is not read. Save the list as {meant}, and remove this file.")
-        lines.setdefault(path.name, []).extend(read_list(path, settings))
+        lines.setdefault(path.name, []).extend(own := read_list(path, settings))
+        if path.name == AGREED and (answered := [line.number for line in own if line.answers]):
+            raise HomeroomError(
+                f"{path}, row {answered[0]} says yes or no. List only those who agreed, and no answers."
+            )
     return Lists(lines)
 
 
@@ -94,6 +92,12 @@ def is_about_people(task: Task, readings: Iterable[str] = ()) -> bool:
     """`readings` are its columns' names, where the task has none yet."""
     names = (*task.feature_names, *readings)
     return bool(task.person) or (not task.impersonal and (key(task.name) in CARRIED or any(map(is_of_a_body, names))))
+
+
+def roles_of(task: Task, declared: TaskSettings, personal: bool) -> TaskSettings:
+    """The settings with the task's own roles. Its unit is the person if a device's id stands for one."""
+    unit = "person" if personal else declared.unit
+    return declared.model_copy(update={"person": task.person, "device": task.device, "time": task.time, "unit": unit})
 
 
 def obstacle(consent: Consent, task: Task, sheets: list[Sheet], roles: TaskSettings) -> str | None:
@@ -134,7 +138,7 @@ def withhold(
         note = f"left out columns named after people without consent: {len(named):,}"
         sheet = replace(sheet, columns=columns, notes=[*sheet.notes, note])
     if consent.agreed is not None and personal:
-        allowed, agreeing = rows_of(consent.agreed, sheet, roles)
+        allowed, agreeing = rows_of(replace(consent.agreed, strict=True), sheet, roles)
         theirs, found = ~allowed if theirs is None else theirs | ~allowed, found | agreeing
     if theirs is None or not theirs.any():
         return sheet, found

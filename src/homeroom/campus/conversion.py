@@ -18,6 +18,8 @@ from homeroom.campus.time_columns import time_columns
 from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
 
+_MOST_SUMMARIES = 6  # rows
+
 
 def build_table(
     sheets: list[Sheet], task: Task, declared: TaskSettings, source: str, *, for_scoring: bool
@@ -94,13 +96,13 @@ def _features(sheet: Sheet, task: Task) -> dict[str, pl.Series]:
 
 
 def _summaries(frame: pl.DataFrame, dates: pl.Series) -> pl.Series | None:
-    """A first or last row with readings but no time, id or label, such as a row of means. It is no unit of privacy."""
+    """The first or last rows, if they have no time, id or label, as rows of means do. They are no units of privacy."""
     if len(frame) < 4 or not frame[TIME].has_nulls():
         return None
     bare = frame.select(pl.all_horizontal(pl.col(TIME, PERSON, DEVICE, LABEL).is_null())).to_series()
     bare &= ~as_text(dates).str.contains(r"\S").fill_null(False)
-    ends = [end for end, inner in ((0, 1), (len(frame) - 1, len(frame) - 2)) if bare[end] and not bare[inner]]
-    return pl.repeat(False, len(frame), eager=True).scatter(ends, True) if ends else None
+    ends = bare.cum_min() | bare.cum_min(reverse=True)
+    return ends if 0 < ends.sum() <= min(_MOST_SUMMARIES, len(frame) / 3) else None
 
 
 def _role(sheet: Sheet, role: str, name: str | None, free: list[str]) -> pl.Series | None:

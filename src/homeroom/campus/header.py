@@ -82,8 +82,8 @@ def _after_summary(rows: dict[int, Cells]) -> tuple[int, Cells] | None:
         cells, summary = rows[at], [rows[other] for other in order[1:place]]
         if any(map(is_value, cells.values())) or not any(usual_role(name)[0] == "time" for name in cells.values()):
             continue
-        # Unlike a summary, rows of readings have a column that holds a value in each of them.
-        readings = len(summary) > 1 and any(all(is_value(row.get(i, "x")) for row in summary) for i in summary[0])
+        # Unlike a summary, rows of readings have a date in each of them.
+        readings = len(summary) > 1 and any(all(DATE.match(row.get(i, "")) for row in summary) for i in summary[0])
         again = set(map(key, cells.values())) in [set(map(key, rows[other].values())) for other in order[:place]]
         heads = len(cells) > 1 and rows[below].keys() <= cells.keys() and any(map(is_value, rows[below].values()))
         return (at, cells) if heads and not (readings or again) else None

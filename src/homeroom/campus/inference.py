@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import groupby
 
 import polars as pl
 
 from homeroom.campus import quantities
-from homeroom.campus.cells import TRUTHS, as_text, clean
+from homeroom.campus.cells import TRUTHS, as_text, clean, person_id
 from homeroom.campus.limits import check_size
-from homeroom.campus.names import is_personal, key, listing, usual_role
+from homeroom.campus.names import is_entity, is_personal, key, listing, usual_role, words
 from homeroom.campus.roles import Rooms
 from homeroom.campus.schema import Category, Number, Task, Unit
 from homeroom.campus.settings import ColumnSettings, TaskSettings
@@ -46,7 +46,8 @@ def draft_task(
     if texts := [one.name for one in features if isinstance(one, Category) and key(one.name) not in typed]:
         notes.append(f"columns of text, read as categories: {listing(texts)}")
 
-    public = [one for one, cells in features.items() if key(one.name) in told or _is_common(cells, rooms, roles)]
+    common = {found: not is_public or _is_common(cells, rooms, roles) for found, cells in features.items()}
+    public = [one for one in features if key(one.name) in told or common[one]]
     unit, why = unit_of(roles, [one.name for one in public], declared)
     if not (is_public and public):
         unit, why = "kept", "no column is in most of its rooms" if is_public else "only one room has it"
@@ -84,6 +85,7 @@ def unit_of(task: Task, readings: Collection[str], declared: TaskSettings) -> tu
         return "kept", f"its column of pupils, {hidden[0]!r}, is ignored or learnt from; {mend}"
     of_a_body = declared.unit == "person" or any(map(quantities.is_of_a_body, readings))
     of_a_body |= any(told.quantity == "heart-rate" for told in declared.columns.values())
+    of_a_body |= quantities.named_quantity(task.name) == "heart-rate" or "steps" in words(task.name)
     # An id that merely numbers the rows cannot tell whose they are.
     if task.identity and not (of_a_body and task.local_ids and usual_role(task.identity)[1] > 2):
         return "person", None
@@ -132,17 +134,26 @@ def _features(roles: Task, columns: dict[str, Cells], declared: TaskSettings) ->
 
 
 def _is_common(cells: Cells, rooms: Rooms, roles: Task) -> bool:
-    """Whether most of the task's rooms have a column. Where there is one room, more than one person must have it."""
-    if len(rooms) > 1 or not roles.identity:
-        return 2 * len({room for room, _, _ in cells}) > len(rooms)
+    """Whether most of the task's rooms, and more than one person, have values in a column."""
+    filled = [(room, sheet, column) for room, sheet, column in cells if column.null_count() < len(column)]
+    # A column that is empty everywhere tells of nobody.
+    if 2 * len({room for room, _, _ in filled or cells}) <= len(rooms):
+        return False
+    if not roles.identity:
+        return len(rooms) > 1 or not is_entity(cells[0][2].name)
 
-    def people(parts: list[tuple[Sheet, pl.Series | None]]) -> set[str]:
-        ids = ((sheet.get(roles.identity), column) for sheet, column in parts)
-        found = (own if column is None else own.filter(column.is_not_null()) for own, column in ids if own is not None)
-        return {person for own in found for person in as_text(own.unique().head(3)).drop_nulls()}
+    def has_several(parts: Iterable[tuple[Sheet, pl.Series | None]]) -> bool:
+        people = set[str | None]()
+        for sheet, column in parts:
+            if (ids := sheet.get(roles.identity)) is not None:
+                ids = ids if column is None else ids.filter(column.is_not_null())
+                people |= {person_id(cell) for cell in as_text(ids.drop_nulls().unique().head(9))}
+                if len(people) > 1:
+                    return True
+        return not people
 
-    everyone = people([(sheet, None) for own in rooms.values() for sheet in own])
-    return len(people([(sheet, column) for _, sheet, column in cells])) != 1 or len(everyone) == 1
+    everyone = [(sheet, None) for own in rooms.values() for sheet in own]
+    return has_several((sheet, column) for _, sheet, column in filled) or not has_several(everyone)
 
 
 def _binary(numbers: Numbers) -> bool:
@@ -157,13 +168,15 @@ def _type(name: str, declared: ColumnSettings, cells: Cells) -> str:
     if declared.declared_type:
         return declared.declared_type
     read = [sheet.numbers(column) for _, sheet, column in cells]
-    words = [sum(numbers.words.values()) for numbers in read]
+    worded = [sum(numbers.words.values()) for numbers in read]
     counts = [len(numbers.values) - numbers.values.null_count() for numbers in read]
-    if (any(words) or any(column.dtype == pl.Boolean for _, _, column in cells)) and all(map(_binary, read)):
+    if (any(worded) or any(column.dtype == pl.Boolean for _, _, column in cells)) and all(map(_binary, read)):
         return "boolean"
     # If one file has only numbers, words in another are a mistake to report, not a reason to hash every number.
-    mostly_words = sum(words) >= max(1, sum(counts))
-    return "category" if mostly_words and not any(n and not w for n, w in zip(counts, words, strict=True)) else "number"
+    mostly_words = sum(worded) >= max(1, sum(counts))
+    return (
+        "category" if mostly_words and not any(n and not w for n, w in zip(counts, worded, strict=True)) else "number"
+    )
 
 
 def _feature(name: str, declared: ColumnSettings, kind: str, cells: Cells) -> Feature:

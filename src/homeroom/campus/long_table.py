@@ -72,8 +72,12 @@ class Tags:
     def __contains__(self, name: str) -> bool:
         return key(name) in self._spelt
 
+    def _varying(self, tag: str, *within: str) -> pl.DataFrame:
+        groups = self._rows.group_by("room", *within).agg(n=pl.col(f"+{tag}").drop_nulls().n_unique())
+        return groups.filter(pl.col("n") > 1)
+
     def _varies(self, tag: str, *within: str) -> bool:
-        return (self._rows.group_by("room", *within).agg(n=pl.col(f"+{tag}").drop_nulls().n_unique())["n"] > 1).any()
+        return len(self._varying(tag, *within)) > 0
 
     def splits_quantities(self, name: str) -> bool:
         """Whether a tag only tells one quantity's sensor from another's, so that its readings belong in one row."""
@@ -82,7 +86,11 @@ class Tags:
     def separating(self, person: str | None) -> list[str]:
         """The tags with several values for one person's one quantity, such as a host."""
         roles = [f"+{tag}" for name in (person, self._declared.group) if name and (tag := key(name)) in self._spelt]
-        found = [tag for tag in sorted(self._spelt) if f"+{tag}" not in roles and self._varies(tag, "name", *roles)]
+        # If one person alone could make a tag tell series apart, they would regroup everyone's readings.
+        whose = f"+{key(person or '')}" if key(person or "") in self._spelt else "room"
+        fewest = min(2, self._rows[whose].n_unique()) if self._spelt and whose != "room" else 1
+        others = (tag for tag in sorted(self._spelt) if f"+{tag}" not in roles)
+        found = [tag for tag in others if self._varying(tag, "name", *roles)[whose].n_unique() >= fewest]
         for tag in found:
             if self._rows[f"+{tag}"].n_unique() > max(100, len(self._rows) / 2):
                 raise HomeroomError(
@@ -94,8 +102,8 @@ class Tags:
 
 def drafted_step(rooms: Iterable[list[Sheet]], task: Task, declared: TaskSettings) -> int:
     """The shortest step at which a pivoted table stays small. Hundreds of entities have a moment for each reading."""
-    if declared.step_minutes is not None:
-        return declared.step_minutes
+    if declared.step_minutes is not None or task.person:  # one pupil's quantities must not set everyone's step
+        return declared.step_minutes or 0
     step = 0
     for sheets in rooms:
         # What `watch` recorded has a receipt in `row`, and is scored reading by reading.

@@ -14,15 +14,17 @@ import polars as pl
 from homeroom.campus.cells import DATE, MISSING, TRUTHS, clean, parse_number
 from homeroom.campus.header import ANNOTATIONS, HEAD, Grid, is_value
 from homeroom.campus.limits import LIMITS, check_size
-from homeroom.campus.names import is_personal, usual_role
+from homeroom.campus.names import IMPERSONAL, is_personal, usual_role
 from homeroom.campus.settings import Settings
 from homeroom.campus.sheet import Sheet, by_key
 from homeroom.errors import HomeroomError
 
 _TOTAL = r"(grand |sub)?totals?|合计|总计|小计"
-_STATISTIC = r"sum|average|avg|mean|median|min|max|minimum|maximum|平均值?|最[大小]值"  # these may also be a category's
+# These may also be a category's values, or a pupil's name.
+_STATISTIC = r"sum|average|avg|mean|median|min|max|minimum|maximum|count|std?\.? ?dev\w*|平均值?|最[大小]值"
 _UNIT = r"[(\[].*[)\]]|%|%rh|°[cf]|℃|ppm|bpm|hpa|dbm?|lu?x|k?wh?|m?s|k?g|[ck]?m|units?|单位"
-_REMARK = r"(\S+ +){3}\S.*|.*[^\d]: .*|[#*]\D.*|```"
+_CLOSING = r".*[^\d]: .*|end of .*|.*\b(report|export\w*|generated|printed)\b.*|```"
+_REMARK = rf"(\S+ +){{3}}\S.*|[#*]\D.*|{_CLOSING}"
 _MOST_FOOTER = 20  # rows
 
 
@@ -106,9 +108,10 @@ def _is_aside(cells: dict[int, str], names: list[str]) -> bool:
     if len(units) == len(cells) and set(units) != {"-"} and sum(cell == "-" or len(cell) > 1 for cell in units) > 1:
         return True
     if len(cells) == 1 and len(names) > 1 and column == 0 and re.fullmatch(_REMARK, word) and not DATE.match(word):
-        return usual_role(names[0])[0] != "person" or ":" in word or word == "```"
+        return not is_personal(names[0]) or bool(re.fullmatch(_CLOSING, word))
     name = names[column] if column < len(names) else ""
-    words = f"{_TOTAL}|{_STATISTIC}" if not name or usual_role(name)[0] else _TOTAL
+    role = usual_role(name)
+    words = f"{_TOTAL}|{_STATISTIC}" if not name or role[0] == "time" or role == ("id", IMPERSONAL) else _TOTAL
     numbers = all(cell in MISSING or parse_number(cell, ".") is not None for cell in list(cells.values())[1:])
     return numbers and bool(re.fullmatch(f"({words}):?", word))
 

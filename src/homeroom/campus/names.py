@@ -14,11 +14,13 @@ _PUPIL = (
     "|sch(ü|ue)ler(in)?|[ée]l[èe]ve|alumn[oa]|estudiante|alun[oa]|studente|leerling|elev"
     "|学生|學生|学员|用户|人员|受试者|生徒|학생)"
 )
+_ENROLMENT = "subject|owner|member|admission|candidate|enroll?ment|registration|matrikel|matriculation"
 _DEVICE = "(device|host|serial|mac|设备|终端|手环|传感器|小区)"
-_NUMBER = "(id|uuid|no|nr|num|nummer|number|code|key|编号|编码|号|號|番号|标识)"
+_NUMBER = "(id|uuid|no|nr|num|nummer|number|code|key|ref|reference|编号|编码|号|號|番号|标识)"
 # A zone in the name of a column of times, as an offset from UTC or by its place.
 ZONE = re.compile(
-    r"(?i)(?<![a-z])(?:utc|gmt)(?: ?(?P<sign>[-+−])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?(?![a-z])"
+    r"(?i)(?:(?:(?<![a-z])|(?<=time)|(?<=stamp))(?:utc|gmt)|(?<=\()z(?=\))|(?<=[( ])(?=[-+−]\d\d:?\d\d))"
+    r"(?: ?(?P<sign>[-+−])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?(?![a-z])"
     r"|(?P<place>\b(?:africa|america|asia|atlantic|australia|europe|indian|pacific)/[\w/-]+)"
 )
 
@@ -30,8 +32,8 @@ _ROLES = {
         "date|日期|last(changed|updated|seen|reported)|(采集|记录|上报|测量|采样)时间",
     ],
     "person": [
-        f"({_PUPIL}|subject|owner|member){_NUMBER}|id({_PUPIL}|subject)|(学生)?学号|學號|学籍号",
-        f"(?!stu$|elev$){_PUPIL}|owner",
+        f"({_PUPIL}|{_ENROLMENT}){_NUMBER}|id({_PUPIL}|subject)|(学生)?学号|學號|学籍号",
+        f"(?!stu$|elev$){_PUPIL}|owner|candidate",
         f"{_PUPIL}(name|email|名)|fullname|(学生)?姓名|身份证号?码?",
     ],
     "device": [
@@ -43,7 +45,7 @@ _ROLES = {
 _THING = (
     "app|application|activity|area|assessment|batch|building|campus|class|classroom|course|entry|event|file|floor"
     "|friendly|game|group|item|lesson|location|log|message|model|module|problem|question|quiz|reading|record|room|row"
-    "|run|sample|school|session|site|skill|task|teacher|test|topic|zone"
+    "|run|sample|school|session|site|skill|task|teacher|test|topic|workout|exercise|zone"
 )
 # The kinds of other ids, by how surely each tells people apart. These are for a name's words with spaces between them,
 # so that `humid` and `valid` are not ids.
@@ -51,7 +53,7 @@ PERSONAL, NAMED, SEATED, BARE, UNKNOWN, IMPERSONAL = range(6)
 _IDS = {
     IMPERSONAL: rf"({_THING}) ?(id|uuid|guid|name|no|num|number)|id ({_THING})|(class)?room|(教室|房间)(编号|号|名称)?"
     r"|row|index|idx|index level \d+|unnamed \d+|no|nr|seq|序号|行号",
-    PERSONAL: r"(.* )?(e ?mail|(tele)?phone (number|no)|imsi)|(tele)?phone|[spu]id|upn|login|account"
+    PERSONAL: r"(.* )?(e ?mail|(tele)?phone (number|no)|imsi)|(tele)?phone|[spu]id|upn|uln|login|account|card|badge"
     r"|(card|badge|rfid|nfc) ?(id|uid|no|num|number)|rfid|.*([卡账帐工]号|手机号码?|电话|邮箱)",
     NAMED: r"(first|last|nick|given|family|sur|vor|nach) ?name|nom|pr é nom|nombre|.*(姓名|名字)",
     SEATED: r"(seat|roll|desk) ?(id|no|nr|num|number)|座位?号",
@@ -84,6 +86,15 @@ def usual_role(name: str) -> tuple[str | None, int]:
         return "id", IMPERSONAL
     kinds = [kind for kind, pattern in _IDS.items() if re.fullmatch(pattern, " ".join(bare))]
     return ("id", kinds[0]) if kinds else (None, 0)
+
+
+def is_entity(name: str) -> bool:
+    """Whether a name is one of Home Assistant's, which people make up, and often from a pupil's."""
+    return bool(re.fullmatch(r"[a-z_]+\.\w*[a-z]\w*", name))
+
+
+def is_thing(name: str) -> bool:
+    return bool(re.fullmatch(_THING, " ".join(words(name))))
 
 
 def is_personal(name: str) -> bool:

@@ -9,8 +9,8 @@ import polars as pl
 from homeroom.campus.cells import MONTH, WEEKDAY, as_text, person_id
 from homeroom.campus.files import SUFFIX
 from homeroom.campus.long_table import pair
-from homeroom.campus.names import IMPERSONAL, is_personal, key, named_for, usual_role
-from homeroom.campus.people import People
+from homeroom.campus.names import IMPERSONAL, NAMED, is_personal, key, named_for, usual_role
+from homeroom.campus.people import READINGS, People
 from homeroom.campus.schema import FILE, Task
 from homeroom.campus.settings import TaskSettings
 from homeroom.campus.sheet import Sheet
@@ -24,13 +24,14 @@ _MONTHS = "january|february|march|april|may|june|july|august|september|october|n
 _PART = (
     "part|day|week|wk|month|term|year|q|w|export|exported|data|log|file|batch|chunk|page|sheet|history|readings?"
     "|live|changes|copy|backup|old|new|final|raw|all|extra|today|yesterday|morning|afternoon|am|pm|train|test|v"
-    "|spring|summer|autumn|fall|winter|(mon|tues|wednes|thurs|fri|satur|sun)day"
+    f"|{READINGS}|class|room|grade|form|spring|summer|autumn|fall|winter|(mon|tues|wednes|thurs|fri|satur|sun)day"
 )
 _SHORT_NAMES = f"{MONTH}|{WEEKDAY}".replace("[a-z]*", "")
 # What tells the files of one source apart, rather than one pupil from another.
+_NUMBERED = rf"({_PART}|{_MONTHS}|{_SHORT_NAMES})([-_ ]?\d{{1,4}})?"
+_EPOCH = r"1[5-9]\d{8}(\d{3})?"
 _NOT_AN_OWNER = re.compile(
-    _EDGE.format(rf"({_DAY})(-\d+)?|(19|20)\d\d|({_PART}|{_MONTHS}|{_SHORT_NAMES})([-_ ]?\d{{1,4}})?|pupil|student")
-    + r"|\(\d+\)|第?\d+[月日周天]",
+    _EDGE.format(rf"({_DAY})(-\d+)?|(19|20)\d\d|{_EPOCH}|{_NUMBERED}|pupil|student") + r"|\(\d+\)|第?\d+[月日周天]",
     re.IGNORECASE,
 )
 
@@ -46,7 +47,7 @@ def owner_of(path: Path, task: str, room: str) -> str | None:
     names = [name for rest in rests if (name := rest.strip(" _-."))]
     # A code stands for its pupil whatever is beside it, so that S017_pulse and S017_steps are one.
     codes = [code for name in names for code in re.findall(_EDGE.format(r"[a-zA-Z]+-?\d{2,}|\d{5,}"), name)]
-    return next(iter(codes + [name.replace("_", " ") for name in names]), None)
+    return next(iter(codes + [" ".join(name.replace("_", " ").split()) for name in names]), None)
 
 
 def with_owner(sheet: Sheet, roles: Task | TaskSettings) -> Sheet:
@@ -71,16 +72,24 @@ def rows_of(people: People, sheet: Sheet, roles: TaskSettings) -> tuple[pl.Serie
         found.update(*hits.values())
         return text.is_in(list(hits)).fill_null(False)
 
+    def surely(cell: str) -> frozenset[str]:
+        return people.named(cell) & people.mentioned(cell)
+
     if person is not None:
         theirs |= look(person, people.named)
+    elif roles.unit == "person" and (device := declared_column(sheet, roles, roles.device)) is not None:
+        theirs |= look(device, people.named)
     for column in id_columns(sheet, roles):
-        if is_personal(column.name):  # a second id of the same pupil, such as a card or a name
-            theirs |= look(column, lambda cell: people.named(cell) & people.mentioned(cell))
+        # A second id of the same pupil, such as a card. A short one, or a part of a name, may be someone else's first.
+        if is_personal(column.name) and not (people.strict and usual_role(column.name) == ("id", NAMED)):
+            theirs |= look(column, surely if people.strict else people.named)
         theirs |= look(column, people.mentioned, nameless)
-    named = people.mentioned(f"{path.parent.name} / {SUFFIX.sub('', path.name)}") if path.is_file() else frozenset()
-    if named and nameless.any():
+    names = [SUFFIX.sub("", path.name), *([] if path.parent.name == sheet.room else [path.parent.name])]
+    named = frozenset().union(*map(people.mentioned, names)) if path.is_file() else frozenset()
+    among = theirs | True if person is not None and person.name == FILE else nameless
+    if named and among.any():
         found |= named
-        theirs |= nameless
+        theirs |= among
     return theirs, found
 
 

@@ -11,6 +11,13 @@ from homeroom.campus.cells import person_id
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _MOST_WORDS = 6  # of an id that is found inside a longer text
 _EXCEL_DIGITS = 15
+# Words that stand beside a pupil's name in the name of a device or a file.
+READINGS = (
+    "heart|rate|heartrate|hr|pulse|bpm|steps|sleep|rest|resting|run|running|walk|walking|workout|session|activity"
+)
+FILLER = re.compile(
+    rf"{READINGS}|sensor|band|strap|watch|phone|tablet|desk|of|s|export|data|day|part|csv", re.IGNORECASE
+)
 
 
 def digest(person: str) -> str:
@@ -42,29 +49,38 @@ def _spellings(cell: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=8192)
-def _spans(text: str) -> tuple[tuple[str, str], ...]:
-    """Each run of whole words that could be an id, and its digest. `alice_wong` also spells the id `Alice Wong`."""
-    words = list(re.finditer(r"[^\W_]+", text))
-    spans = (
-        text[first.start() : last.end()] for at, first in enumerate(words) for last in words[at : at + _MOST_WORDS]
-    )
-    spelt = ((span, form) for span in spans for form in dict.fromkeys((span, re.sub(r"[\W_]+", " ", span))))
-    return tuple((span, digest(person)) for span, form in spelt if is_distinctive(person := person_id(form) or ""))
+def _spans(text: str) -> tuple[tuple[str, str, bool], ...]:
+    """Each run of whole words that could be an id, its digest, and whether it is surely the whole id.
+
+    `alice_wong` also spells the id `Alice Wong`. A name beside another unknown word may be a part of a longer one.
+    """
+    words, found = list(re.finditer(r"[^\W_]+", text)), []
+    known = [True, *(bool(FILLER.fullmatch(word[0])) or any(map(str.isdigit, word[0])) for word in words), True]
+    for at, first in enumerate(words):
+        for to, last in enumerate(words[at : at + _MOST_WORDS], at):
+            span = text[first.start() : last.end()]
+            sure = any(map(str.isdigit, span)) or (known[at] and known[to + 2])
+            forms = dict.fromkeys((span, re.sub(r"[\W_]+", " ", span)))
+            found += [(span, digest(one), sure) for form in forms if is_distinctive(one := person_id(form) or "")]
+    return tuple(found)
 
 
 @dataclass(frozen=True)
 class People:
+    """To leave a pupil out, a doubtful match is enough. To let one in or to erase rows, it must be `strict`."""
+
     digests: frozenset[str] = frozenset()
+    strict: bool = False
 
     @classmethod
-    def of(cls, ids: Iterable[str]) -> "People":
-        return cls(frozenset(digest(person) for person in map(person_id, ids) if person))
+    def of(cls, ids: Iterable[str], *, strict: bool = False) -> "People":
+        return cls(frozenset(digest(person) for person in map(person_id, ids) if person), strict)
 
     def __bool__(self) -> bool:
         return bool(self.digests)
 
     def __or__(self, others: "People") -> "People":
-        return People(self.digests | others.digests)
+        return People(self.digests | others.digests, self.strict)
 
     def named(self, cell: str) -> frozenset[str]:
         """The digests of those whose id is the whole of this cell."""
@@ -72,11 +88,11 @@ class People:
 
     def mentioned(self, text: str) -> frozenset[str]:
         """The digests of those whose id is a run of whole words in `text`, as in `band-S017`."""
-        return self.digests.intersection(person for _, person in _spans(text))
+        return self.digests.intersection(person for _, person, sure in _spans(text) if sure or not self.strict)
 
     def mentions(self, text: str) -> Iterator[str]:
         """Those runs of words."""
-        return (span for span, person in _spans(text) if person in self.digests)
+        return (span for span, person, sure in _spans(text) if person in self.digests and (sure or not self.strict))
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,7 @@ class Consent:
 
     def could_name(self, text: str) -> bool:
         """Whether a device's or a file's name holds an id of the kind that the lists have, as `band-S016` does."""
-        return not self.forms or bool(self.forms.mentioned(form_of(text)))
+        return not self.forms or bool(self.forms.mentioned(form_of(text)) or self.forms.named(form_of(text)))
 
 
 def form_of(person: str) -> str:

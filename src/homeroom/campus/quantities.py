@@ -71,14 +71,17 @@ QUANTITIES = {
 }
 # Words by which a column is a setting, a statistic, or the same quantity of something else than a room or a pulse.
 _OTHER = re.compile(
-    r"\b(set ?(point|pt)?s?|st?pt?|soll\w*|target|threshold|limit|alarm|offset|calibration|delta|diff|change|trend"
-    r"|sd|std|var|variability|norm|entropy|corr|score|absolute|dew|outdoors?|outside|external|oa|supply|return"
-    r"|exhaust|discharge|water|boiler|cpu|gpu|chip|mcu|esp32|battery|internal|colou?r|skin|body|wrist|core|ox"
-    r"|resp\w*|breath\w*)\b|设定|目标|室外|体温|皮肤|水温"
+    r"setpoint|\b(set ?(point|pt|ting)?s?|st?pt?|soll\w*|target|threshold|limit|alarm|offset|calibration|delta|diff"
+    r"|change|trend|sd|std|var|variability|norm|entropy|corr|score|absolute|outdoors?|outside|oa|supply|return|exhaust"
+    r"|discharge|pulse (ox|count(?! min))|resp\w*|breath\w*)\b|设定|目标|室外"
+)
+_OTHER_TEMPERATURE = re.compile(
+    r"\b(dew|external|water|boiler|cpu|gpu|chip|mcu|esp32|battery|internal|colou?r|skin|body|wrist|core)\b|体温|皮肤|水温"
 )
 _BODY = re.compile(
-    r"\b(heart\w*|hrv|pulse?|bpm|steps?|stepcount|spo ?2|oxygen|blood|glucose|insulin|sleep\w*|calories|kcal|bmi|weight"
-    r"|height|posture|ecg|eeg|emg|eda|gsr|ppg|skin|body|wrist|respirat\w+|breath\w*|systolic|diastolic|schritte)\b"
+    r"\b(heart\w*|hrv|pulse?(?! count)|bpm|steps?|stepcount|spo ?2|oxygen|blood|glucose|insulin|sleep\w*"
+    r"|calories|kcal|bmi|^weight"
+    r"|^height|posture|ecg|eeg|emg|eda|gsr|ppg|skin|body|wrist|respirat\w+|breath\w*|systolic|diastolic|schritte)\b"
     r"|心率|脉搏|步数|血氧|血压|血糖|体温|皮肤|睡眠|体重|身高|卡路里"
 )
 _SERIALS = re.compile(r"(?i)[ _]*\(LGR[ _]S/N.*")  # HOBO's
@@ -102,7 +105,12 @@ def looks_like(name: str) -> str | None:
 
 def named_quantity(name: str) -> str | None:
     """The quantity that a column of this name is a reading of."""
-    return None if _OTHER.search(_spaced(name)) else looks_like(name)
+    like = looks_like(name)
+    return (
+        None
+        if _OTHER.search(_spaced(name)) or (like == "temperature" and _OTHER_TEMPERATURE.search(_spaced(name)))
+        else like
+    )
 
 
 def is_of_a_body(name: str) -> bool:

@@ -118,7 +118,7 @@ class Reader:
 
     def _usable(self, task: Task, rooms: Rooms, declared: TaskSettings) -> Rooms:
         """Without the rows that lack consent, and without the rooms to which the lists cannot be applied."""
-        usable, roles = {}, _roles(task, declared)
+        usable, roles = {}, consents.roles_of(task, declared, True)
         for room, sheets in rooms.items():
             kept, found = _consented(sheets, task, declared, self.consent, keep_places=self._for_scoring)
             self.found |= found
@@ -161,13 +161,10 @@ def _consented(
     sheets = [with_owner(sheet, task) for sheet in sheets]
     if not consent:
         return sheets, set()
-    roles, personal = _roles(task, declared), _is_personal(task, sheets)
+    personal = _is_personal(task, sheets)
+    roles = consents.roles_of(task, declared, personal)
     done = [consents.withhold(sheet, consent, roles, personal=personal, keep_places=keep_places) for sheet in sheets]
     return [sheet for sheet, _ in done], set().union(*(found for _, found in done))
-
-
-def _roles(task: Task, declared: TaskSettings) -> TaskSettings:
-    return declared.model_copy(update={"person": task.person, "device": task.device})
 
 
 def _is_personal(task: Task, sheets: list[Sheet]) -> bool:

@@ -55,8 +55,7 @@ class Column:
         if not (as_text(parts[0].head(2)).cast(pl.Int64, strict=False).diff() == 1).any():
             return False
         numbers = [as_text(part).cast(pl.Int64, strict=False) for part in parts]
-        rising = all(not part.has_nulls() and (part.diff() == 1).all() for part in numbers)
-        return rising and any(len(part) and part[0] in (0, 1) for part in numbers)
+        return all(not part.has_nulls() and (part.diff() == 1).all() for part in numbers)
 
     @cached_property
     def _is_text(self) -> bool:
@@ -71,11 +70,22 @@ class Column:
         return self._is_text and 2 * self.values.str.contains(_ADDRESS).sum() > len(self.values)
 
     @property
-    def holds_names(self) -> bool:
-        """Whether its values recur in one room each, as pupils' names and codes do and a category's values do not."""
-        if not self._is_text or len(self.cells) < 2 or looks_like(self.name) or is_of_a_body(self.name):
+    def _is_numbered(self) -> bool:
+        first = as_text(next(iter(self.cells.values()))[0].drop_nulls().head(20))
+        if not first.str.contains(r"^\d{5,}$").all():
             return False
-        apart = len(self.values) >= 2 * len(self.cells) and self.values.is_unique().all()
+        return self.values.str.contains(r"^\d+$").all() and self.values.str.len_chars().n_unique() == 1
+
+    def holds_names(self, *, one_series: bool) -> bool:
+        """Whether its values recur in one room each, as pupils' names and numbers do and a category's values do not.
+
+        In `one_series`, a gauge that seldom moves would pass for such numbers.
+        """
+        if len(self.cells) < 2 or looks_like(self.name) or names.is_thing(self.name):
+            return False
+        if not (self._is_text or (not one_series and self._is_numbered)):
+            return False
+        apart = len(self.values) >= 2 * len(self.cells) and self.values.is_unique().sum() >= 0.8 * len(self.values)
         return apart and self.repeats >= _FEWEST_REPEATS
 
 
@@ -102,9 +112,13 @@ def draft_roles(name: str, rooms: Rooms, declared: TaskSettings) -> tuple[Task, 
     taken |= timing | {key(column.name) for sheet in long for column in long_table.pair(sheet)}
     rest = [column for found_key, column in columns.items() if found_key not in taken]
     readings = [column.name for column in rest] + [name for sheet in long for name in long_table.quantities(sheet)]
+    one_series = bool(usual) and all(2 * pair[-1].n_unique() > len(pair[-1]) or len(pair) > 1 for pair in when if pair)
     named = declared.person or declared.unit == "row" or any(is_personal(column.name) for column in rest)
     unnamed = [
-        one for one in rest if not usual_role(one.name)[0] and (one.holds_addresses or (not named and one.holds_names))
+        one
+        for one in rest
+        if not usual_role(one.name)[0]
+        and (one.holds_addresses or (not named and one.holds_names(one_series=one_series)))
     ]
     ids = [column for column in rest if _is_id(column, len(rest), timed=bool(usual))]
     unnamed = [column for column in unnamed if column not in ids]
@@ -157,7 +171,8 @@ def _is_id(column: Column, columns: int, *, timed: bool) -> bool:
     parts = [part for own in column.cells.values() for part in own][:3]
     if usual_role(column.name)[0] or any(holds_moments(part) or part.dtype == pl.Time for part in parts):
         return True
-    counter = column.first and columns > 1 and len(parts[0]) >= _FEWEST_COUNTED and not looks_like(column.name)
+    placed = column.first or re.fullmatch(r"(record|sample|reading|line|count|counter|sequence)s?", key(column.name))
+    counter = bool(placed) and columns > 1 and len(parts[0]) >= _FEWEST_COUNTED and not looks_like(column.name)
     return (counter and column.counts_rows) or (timed and any(map(holds_clocks, parts)))
 
 
@@ -194,15 +209,17 @@ def _owners(
     has_device, local = bool(devices or declared.device), False
     if declared.person:
         return found, usual_role(declared.person) == ("id", names.SEATED)
-    if people:
+    for_each = _has_a_file_for_each(rooms, when)
+    files = sum(map(len, rooms.values()))
+    if people and not (for_each and 2 * sum(map(len, people[0].cells.values())) <= files):
         best, (role, kind) = people[0], usual_role(people[0].name)
         if is_personal(best.name) or (role, kind) == ("id", names.SEATED):
             return found | {"person": best.name}, kind == names.SEATED and role == "id"
         vague = has_device and (best.repeats < 2 or role is None or kind == names.UNKNOWN)
         if not (vague or (of_rooms and has_device)):
-            local = best.counts_rows
+            local = best.counts_rows and best.values.is_duplicated().any()
             return found | {"device" if of_rooms else "person": best.name}, local
-    if _has_a_file_for_each(rooms, when) and not (of_rooms and has_device):
+    if for_each and not (of_rooms and has_device):
         found["device" if of_rooms else "person"] = FILE
     return found, local
 
@@ -212,6 +229,8 @@ def _has_a_file_for_each(rooms: Rooms, when: list[list[pl.Series]]) -> bool:
     owners = {sheet.owner for _, sheet in sheets if sheet.owner}
     if len(owners) < 2 or 2 * sum(bool(sheet.owner) for _, sheet in sheets) <= len(sheets):
         return False
+    if not any(re.search(r"\d", owner) for owner in owners):  # words that every room uses are parts, such as months
+        return 2 * len(owners) > len({(room, sheet.owner) for room, sheet in sheets if sheet.owner})
     if not all(re.fullmatch(r"\d{1,4}", owner) for owner in owners):
         return True
     # Numbered files are parts of one series, unless they begin side by side.

@@ -10,10 +10,13 @@ from homeroom.campus.names import key, named_for, usual_role, words
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.times import CLOCK_CELL, has_own_time
 
-_CLOCK_NAMES = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
+_CLOCK_NAMES = ("time", "hour", "time_of_day", "clock", "uhrzeit", "zeit", "heure", "hora", "时间", "小时", "时刻")
 _EPOCH = re.compile(r"^(ts|epoch)$|timestamp|_(at|ts|time|date)$|时间$")
 _NOT_WHEN = re.compile(r"birth|dob|生")
-_LENGTHS = {"duration", "elapsed", "length", "pace", "total", "spent", "dauer", "时长"}
+_LENGTH = re.compile(  # of time, as `screen time` is
+    r"duration|elapsed|length|pace|total|spent|dauer|时长"
+    r"|^(?!start|begin|end|stop|log|local|sample|record|measure)\w+ time"
+)
 _SAMPLE = 100  # cells, from all over a column
 
 
@@ -63,7 +66,7 @@ def holds_moments(column: pl.Series) -> bool:
 
 def holds_clocks(column: pl.Series, *, hours: bool = False) -> bool:
     """Whether a column holds times of day, or with `hours` perhaps whole hours."""
-    if not (hours or column.dtype in (pl.String, pl.Time)) or _LENGTHS.intersection(words(column.name)):
+    if not (hours or column.dtype in (pl.String, pl.Time)) or _LENGTH.search(" ".join(words(column.name))):
         return False
     cells = _sample(column)
     return 2 * (cells.str.contains(CLOCK_CELL) & (hours or cells.str.contains(r"\d[:：h]\d"))).sum() > len(cells)

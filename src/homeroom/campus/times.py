@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from homeroom.campus.sheet import Sheet
 from homeroom.errors import HomeroomError
 
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d)(\.\d+)?)?")
-CLOCK_CELL = r"(?i)^\s*([上下]午)?\s*\d\d?([:：h]\d\d(:\d\d([.,]\d+)?)?|\.0|[时点])?\s*([ap]\.?m\.?)?\s*$"
+CLOCK_CELL = r"(?i)^\s*([上下]午)?\s*\d\d?([:：h]\d\d(:\d\d([.,]\d+)?)?|\.\d\d\.\d\d|\.0|[时点])?\s*([ap]\.?m\.?)?\s*$"
 # A date with a time of day other than midnight: by its clock, as an epoch, or as a serial day with a fraction.
 _OWN_TIME = r"[^-+\d:]((0?[1-9]|[12]\d):\d\d|0?0:(00:)?(0[1-9]|[1-5]\d))|\d[时点]|T\d{4}|^\d{9}|^\d+\.\d*[1-9]\d*$"
 _SHORT = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d+)"  # a date that does not start with a full year
@@ -83,6 +84,8 @@ def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], 
     zone = sheet.settings.timezone
     parts = _parts(sheet, columns[0], kin) if len(columns) == 1 else _joined(sheet, columns[0], columns[1], kin)
     told = next(filter(None, (ZONE.search(column.name) for column in columns)), None)
+    if not told and any(part.dtype == _NAIVE for part in parts):
+        _check_abbreviation(sheet, columns)
     times = None
     for part in parts:
         if part.dtype == _NAIVE and told and not told["place"]:
@@ -101,9 +104,20 @@ def read_times(sheet: Sheet, columns: list[pl.Series], series: list[pl.Series], 
     return times
 
 
-def _place(sheet: Sheet, name: str) -> str:
-    from zoneinfo import available_timezones
+def _check_abbreviation(sheet: Sheet, columns: list[pl.Series]) -> None:
+    """One such as CST names several zones, and is often written all year. So it must be the campus's own."""
+    zone = sheet.settings.timezone
+    for column in columns:
+        if found := re.search(r"\(((?:[A-Z]{2,3}T/?)+)\)", column.name):
+            own = {datetime(2026, month, 1, tzinfo=ZoneInfo(zone)).tzname() for month in (1, 7)}
+            if own.isdisjoint(found[1].split("/")):
+                raise HomeroomError(
+                    f"{sheet.source}: column {column.name!r} is in {found[1]}, but the campus's zone is {zone}. Set "
+                    f"`timezone` in {FILE_NAME}, or give the header its offset, as in `Time (UTC-05:00)`."
+                )
 
+
+def _place(sheet: Sheet, name: str) -> str:
     if not (found := [zone for zone in available_timezones() if zone.lower() == name.lower()]):
         raise HomeroomError(f"{sheet.source}: its header names the zone {name!r}, which does not exist. Correct it.")
     return found[0]
@@ -236,7 +250,7 @@ def _from_numbers(sheet: Sheet, text: pl.Series) -> list[pl.Series]:
 
 def _time_of_day(cell: str) -> timedelta | None:
     """Of a cell that fits `CLOCK_CELL`."""
-    cell = clean(cell).lower().replace(",", ".").replace("h", ":")
+    cell = re.sub(r"^(\d\d?)\.(\d\d)\.", r"\1:\2:", clean(cell).lower().replace(",", "."))
     hours, minutes, seconds = [*map(float, re.findall(r"\d+(?:\.\d+)?", cell)), 0, 0][:3]
     if noon := re.search("[ap]|[上下]午", cell):
         hours = hours % 12 + (12 if noon[0] in ("p", "下午") else 0)

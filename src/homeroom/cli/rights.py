@@ -63,6 +63,9 @@ def forget(
         Path | None, Option(metavar="FILE", help="A list of pupils, such as a class that leaves.")
     ] = None,
     room: Annotated[str | None, Option(metavar="NAME", help="Only in this room, where ids restart in each.")] = None,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of these ids, if not the pupils' own.")
+    ] = None,
     older_than: Annotated[float | None, Option(metavar="DAYS", help="Erase rows past this age instead.")] = None,
     export: Annotated[Path | None, Option(metavar="DIR", help="First write the rows to this new folder.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show, and export if asked. Erase nothing.")] = False,
@@ -71,7 +74,7 @@ def forget(
     """Erase pupils, or old rows, from a campus and its run, and refit the rooms."""
     from homeroom.rights.erasure import plan
 
-    erasure = plan(run, campus, person=person or None, people=people, older_than=older_than, room=room)
+    erasure = plan(run, campus, person=person or None, people=people, older_than=older_than, room=room, column=column)
     _show(erasure)
     if not (dry_run or yes):
         typer.confirm("Erase for good?", abort=True)

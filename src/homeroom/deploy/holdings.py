@@ -1,5 +1,6 @@
 """What one edge holds: its room's files, and the rows among them that may feed releases."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from homeroom.campus.settings import FILE_NAME
 from homeroom.deploy.kit import Kit
 from homeroom.errors import HomeroomError
 from homeroom.federation.rows import Rows, gather, no_rows
+from homeroom.privacy.ledger import FILE_NAME as LEDGER
 from homeroom.privacy.ledger import Ledger, ledger_of
 from homeroom.privacy.masks import MOST_UNITS
 from homeroom.privacy.units import share_out
@@ -56,8 +58,9 @@ class Holdings:
         self.warnings = [*counts, *self.campus.withheld, *self._shares.notes]
 
     def ledger(self, named: Path | None) -> Ledger:
-        """The campus's own, which `train` on the same folder keeps too."""
-        return ledger_of(self._folder, named or self._ledger, self.room)
+        """The campus's, which `train` on the same folder keeps too; else the room's, if only that can be written."""
+        own = None if os.access(self._folder, os.W_OK) else self._folder / self.room / LEDGER
+        return ledger_of(self._folder, named or self._ledger or own, self.room)
 
     def rows(self, index: int) -> dict[str, Rows]:
         """For every task of the kit, as the room with this `index`."""

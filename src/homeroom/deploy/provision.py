@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from homeroom.campus.loading import find_settings, load_campus
-from homeroom.campus.names import USUAL_TASKS, key, listing
+from homeroom.campus.names import USUAL_TASKS, is_entity, key, listing
 from homeroom.campus.settings import FILE_NAME, Section, Settings
 from homeroom.deploy.certificates import Root, expiry, flare_files
 from homeroom.deploy.flare import require_flare
@@ -65,10 +65,13 @@ def public_schema(campus: Path) -> PublicSchema:
 
 
 def _without_aliases(settings: Settings) -> Settings:
-    """An alias may be what hides a pupil's name. Each edge takes its own from the settings beside its files."""
+    """An alias or an ignored entity may hide a pupil's name. Each edge takes its own from the settings beside it."""
     tasks = {
         name: task.model_copy(
-            update={"columns": {column: one.model_copy(update={"aliases": ()}) for column, one in task.columns.items()}}
+            update={
+                "columns": {column: one.model_copy(update={"aliases": ()}) for column, one in task.columns.items()},
+                "ignore": tuple(column for column in task.ignore if not is_entity(column)),
+            }
         )
         for name, task in settings.tasks.items()
     }

@@ -1,7 +1,7 @@
 """One task's readings as rows: each counted once, and each with a time of its own in its device's series."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -243,7 +243,7 @@ class Feed:
                 f"readings are NOT RECORDED, since {consent.doubt}." if consent.doubt else _UNMATCHED
             )
             return True
-        return consent.agreed is not None and not is_among(consent.agreed)
+        return consent.agreed is not None and not is_among(replace(consent.agreed, strict=True))
 
     def _hold(self, row: Row) -> None:
         self._held[row.get(self.columns.device), row.get(self.columns.person), row[FIELD]] = row

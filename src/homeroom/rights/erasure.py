@@ -7,8 +7,9 @@ finishes the work. That is why rooms are refitted even when no row is left to re
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 
 import fastexcel
@@ -68,6 +69,7 @@ class Erasure:
     doubtful: list[tuple[str, str]] = field(default_factory=list)  # the models that may hold the rows
     stamps: dict[Path, object] = field(default_factory=dict)  # of the files that the plan rests on, before it read them
     found: set[str] = field(default_factory=set)  # the digests of the ids that have rows
+    perhaps: dict[Path, frozenset[str]] = field(default_factory=dict)  # those that a file's other rows may be about
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -91,6 +93,11 @@ class Erasure:
             + (f" In {', '.join(by_row)} that is for each row, which protects no pupil." if by_row else "")
         )
 
+    @cached_property
+    def doubts(self) -> set[Path]:
+        """Files with rows that may be about someone for whom none was found, as under a card's short number."""
+        return {path for path, people in self.perhaps.items() if people - self.found}
+
     def export(self, out: str | Path) -> None:
         """Write the campus's rows that would go: a CSV for each of its files, at the same place under `out`."""
         if any(Path(out).resolve().is_relative_to(root.resolve()) for root in (self.run, self.campus)):
@@ -110,7 +117,7 @@ class Erasure:
             if self.run.exists():
                 refit(Run(self.run), self.campus, self.doubtful, self.request.people, observe)
             files = (path for root in self._roots for folder in survey.walk(root, []) for path in folder)
-            return [path for path in files if mentions(path, self.request.ids)]
+            return [path for path in files if path in self.doubts or mentions(path, self.request.ids)]
 
     def _erase(self) -> None:
         now = {path: stamp(path) for path in self.stamps} | _run_stamps(self.run)
@@ -141,10 +148,12 @@ def plan(
     people: str | Path | None = None,
     older_than: float | None = None,
     room: str | None = None,
+    column: str | None = None,
 ) -> Erasure:
     """Find the rows of each `person` and of those listed in the file `people`, or those more than `older_than` days
     old, in a campus's folder and in its run."""
     run, campus, request = Path(run), Path(campus), _request(person, people, older_than, room)
+    request = replace(request, column=column)
     if not campus.is_dir():
         raise HomeroomError(f"{campus} is not a folder. Name the run first, then the campus.")
     if room is not None and not (campus / room).is_dir():
@@ -165,6 +174,10 @@ def plan(
     _mark_models(erasure, opened, places)
     if request.ids:
         erasure.notes.append(f"rows were found for {len(erasure.found):,} of the {len(request.ids):,} ids")
+    erasure.notes += [
+        f"{path} has an id in another column or a longer name, and keeps those rows; --column NAME says where to look"
+        for path in sorted(erasure.doubts)
+    ]
     if not all(map(is_distinctive, request.ids)):
         erasure.notes.append("so short an id is looked for only in columns of people, not inside device ids or text")
     return erasure
@@ -183,7 +196,7 @@ def _request(
         [] if person is None else [person] if isinstance(person, str) or not isinstance(person, Iterable) else person
     )
     lines = read_list(Path(people), Settings()) if people is not None else []
-    spelt = [*map(str, given), *(line.mangled or one for line in lines for one in line.ids)]
+    spelt = [*map(str, given), *(line.mangled or one for line in lines for one in line.sure)]
     for one in spelt or [""]:
         if not person_id(one) or is_mangled(one):
             raise HomeroomError(
@@ -254,6 +267,7 @@ def _cuts(erasure: Erasure, read: set[Path], devices: dict[bool, set[str]]) -> I
                 untimed += bool(request.before and SUFFIX.search(path.name) and not any(page.when for page in own))
                 for page, cut in zip(own, cuts, strict=True) if request.ids else ():
                     erasure.found |= cut.found
+                    erasure.perhaps[path] = cut.perhaps | erasure.perhaps.get(path, frozenset())
                     for column, theirs in ((column, theirs) for column in page.devices for theirs in (True, False)):
                         devices[theirs].update(
                             translate(column.filter(cut.rows == theirs), identifier).drop_nulls().unique()

@@ -35,6 +35,7 @@ class Cut:
     page: str = ""  # in a workbook
     stand_ins: Mapping[int, list[list[str]]] = field(default_factory=dict)  # in a list, the rows that replace each
     found: frozenset[str] = frozenset()  # the digests of the people who have rows here
+    perhaps: frozenset[str] = frozenset()  # and of those whom other rows may be about
 
     @property
     def numbers(self) -> list[int]:

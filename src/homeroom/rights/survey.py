@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from homeroom.campus.cells import as_text, translate
+from homeroom.campus.consent import is_about_people, roles_of
 from homeroom.campus.delimited import read_grid
 from homeroom.campus.files import SUFFIX, read_pages, read_sheet, reading
 from homeroom.campus.layout import REFUSED, is_foreign, is_scored
@@ -36,10 +37,11 @@ class Request:
     ids: tuple[str, ...]  # as tables hold them
     before: datetime | None
     room: str | None = None  # the only one to look in, where ids restart in each
+    column: str | None = None  # the one that holds these ids, where it is not the task's person
 
     @property
     def people(self) -> People:
-        return People.of(self.ids)
+        return People.of(self.ids, strict=True)
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,8 @@ def pages_of(path: Path, root: Path, settings: Settings, tasks: dict[str, Task])
         else {"": read_sheet(path, settings, written)}
     )
     for sheet in sheets.values():
-        sheet.owner = next(
-            filter(None, (owner_of(path, name, path.relative_to(root).parts[0]) for name in tasks)), None
-        )
+        sheet.room = path.parent.name if roles is _HISTORY else path.relative_to(root).parts[0]
+        sheet.owner = next(filter(None, (owner_of(path, name, sheet.room) for name in tasks)), None)
     return [Page(path, name, sheet, roles) for name, sheet in sheets.items()]
 
 
@@ -106,8 +107,7 @@ def _roles(path: Path, settings: Settings, tasks: dict[str, Task]) -> TaskSettin
     """Of the task that the file, or a folder above it, is named after."""
     known = {key(name): declared for name, declared in settings.tasks.items()}
     for name, task in tasks.items():
-        found = {role: getattr(task, role) for role in ("person", "device", "time") if getattr(task, role)}
-        known[key(name)] = known.get(key(name), TaskSettings()).model_copy(update=found)
+        known[key(name)] = roles_of(task, known.get(key(name), UNDECLARED), is_about_people(task))
     names = (key(SUFFIX.sub("", part)) for part in path.parts[1:])
     return next((known[name] for name in names if name in known), TaskSettings())
 
@@ -116,7 +116,11 @@ def cut(page: Page, request: Request, kin: Kin) -> Cut:
     """`kin` are the dates of the folder's other files, which may tell the day from the month."""
     sheet, people = page.sheet, request.people
     owned = with_owner(replace(sheet, columns=dict(sheet.columns)), page.roles)
-    rows, found = rows_of(people, owned, page.roles) if people else (pl.repeat(False, len(sheet), eager=True), set())
+    roles = page.roles.model_copy(update={"person": request.column}) if request.column else page.roles
+    if request.column and sheet.get(request.column) is None:
+        people = People()
+    rows, found = rows_of(people, owned, roles) if people else (pl.repeat(False, len(sheet), eager=True), set())
+    perhaps = rows_of(replace(people, strict=False), owned, roles)[1] - found if people else set()
     if request.before and (when := page.when):
         rows |= (read_times(sheet, when, [], kin).dt.epoch("us") < request.before.timestamp() * 1e6).fill_null(False)
     renames, others = {}, ~rows
@@ -127,7 +131,7 @@ def cut(page: Page, request: Request, kin: Kin) -> Cut:
         for cell in as_text(column.filter(others)).drop_nulls().unique() if column.dtype == pl.String else ():
             if span := next(people.mentions(cell), None):
                 renames[cell] = cell.replace(span, ERASED)
-    return Cut(sheet, rows, renames, page.name, found=frozenset(found))
+    return Cut(sheet, rows, renames, page.name, found=frozenset(found), perhaps=frozenset(perhaps))
 
 
 def list_cut(path: Path, settings: Settings, people: People) -> Cut:
