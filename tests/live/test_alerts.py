@@ -1,6 +1,7 @@
 """Scores, episodes and marks, with the clock in the test's hands."""
 
 import json
+import re
 import shutil
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -50,6 +51,22 @@ def test_live_scores_equal_those_of_the_recorded_files_across_a_restart(school):
     replay(school, school.watched(), rows[10:650], size=97)
     replay(school, school.watched(), rows[650:], size=31)
     assert_scored_as_files_are(school, 0.1)
+
+
+def test_a_lasting_change_is_one_changed_episode_across_restarts_and_a_refresh(school):
+    rows = school.air(14, 6, seed=1).with_columns(pl.col("temperature") + 3)
+    replay(school, school.watched(), rows[:70], size=35)
+    replay(school, school.watched(), rows[70:300], size=46)
+    live = pl.read_ndjson(school.scores, infer_schema_length=None)
+    offline = homeroom.score_rows(homeroom.Run(school.run), "room-01", "iot", rows[:300], episodes_per_day=0.1)
+    assert live["reason"].to_list() == offline["reason"].to_list()
+    homeroom.refresh(school.run, school.campus)
+    replay(school, school.watched(), rows[300:], size=92)
+    [found] = [one for one in review.episodes(school.campus) if one.episode.kind == "changed"]
+    levels = re.fullmatch(r"temperature has changed from about (.*) to about (.*)", found.episode.reason).groups()
+    assert list(map(float, levels)) == pytest.approx([20.5, 23.5], abs=0.1)
+    assert sorted(found.devices) == ["air-a", "air-b"]
+    assert pl.read_ndjson(school.scores, infer_schema_length=None)["alert"][96:].mean() < 0.02
 
 
 def test_values_sent_on_change_are_held_as_a_long_table_s_are(school):
@@ -208,7 +225,7 @@ def test_refresh_learns_a_true_episode_as_an_incident_and_a_false_one_as_normal(
 
 def test_a_slight_alert_opens_no_episode_where_the_history_is_too_short_for_the_budget(school):
     rows = school.air(14, 1, seed=1).with_columns(
-        pl.col("temperature") + pl.Series(np.r_[[0] * 32, [0, 0, 0, 1] * 16] * np.linspace(0, 5, 96))
+        pl.col("temperature") + pl.Series(np.r_[[0] * 32, [0, 0, 0, 1] * 16 * np.linspace(0, 5, 64)])
     )
     school.configure(after="[live]\nepisodes_per_day = 1e-5\n")
     replay(school, school.watched(), rows, size=48)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from homeroom.campus.loading import load_table
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Settings
-from homeroom.reporting.episodes import alike, episodes
+from homeroom.reporting.episodes import alike, changed, episodes
 
 TASK = Task(name="air", time="time", numbers=(Number(name="gas", limits=(0, 10)), Number(name="gas two")))
 START = datetime(2026, 3, 2, tzinfo=UTC)
@@ -58,3 +58,16 @@ def test_a_broken_limit_outranks_any_score():
     assert found[0].reason == "gas is 11"
     assert found[0].gravity > found[1].gravity
     assert alike(found) == [[found[0]], [found[1]]]
+
+
+def test_devices_that_tell_a_columns_change_within_a_day_make_one_episode():
+    times = [START + timedelta(hours=hours) for hours in (0, 3, 4, 40)]
+    task = TASK.model_copy(update={"device": "unit"})
+    table, _ = load_table(pl.DataFrame({"time": times, "unit": list("abba"), "gas": 1, "gas two": 1}), task, Settings())
+    first, second = (f"gas has changed from about {old} to about {old + 1}" for old in (1, 2))
+    reasons = [first, f"gas is 3; gas two has become 4 times as noisy; {first}", None, second]
+    assert [(one.reason, one.devices) for one in changed("room", table, pl.DataFrame({"reason": reasons}))] == [
+        (first, ["a", "b"]),
+        ("gas two has become 4 times as noisy", ["b"]),
+        (second, ["a"]),
+    ]

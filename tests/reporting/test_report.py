@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from campuses import contents, frames, homeroom_says, settings
+from classroom import air
 from scipy import stats
 from sklearn.metrics import f1_score
 
@@ -33,6 +34,14 @@ def test_it_opens_with_the_planted_faults_and_the_broken_limit_first(school, ful
         ("lab", school.task): "silent",
     }
     assert "2 of 3 rooms need attention" in page.sections["attention"]
+
+
+def test_a_lasting_change_is_listed_once_with_both_levels(read, tmp_path):
+    run = homeroom.train({"lab": {"air": air(0, 14)}}, tmp_path / "run", method="alone", experts=["own", "context"])
+    warmer = {"lab": {"air": air(14, 7).with_columns(pl.col("temperature") + 2)}}
+    section = read(homeroom.report(run, tmp_path / "page.html", test=warmer).path).sections["attention"]
+    assert "1 lasting change" in section
+    assert len(re.findall(r"has changed from about 19\.[567]\d* to about 21\.[567]", section)) == 1
 
 
 def test_the_gain_is_over_a_real_run_of_the_alone_method(school, full, read, tmp_path):

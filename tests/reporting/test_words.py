@@ -51,7 +51,12 @@ def test_reasons_and_notes_are_worded_as_the_layers_below_word_them():
     ("english", "chinese"),
     [
         ("co2_ppm is 2600.0, above the limit of 2000", "二氧化碳（ppm）为 2600，高于上限 2000"),
-        ("x is -1.5 (expected about 3); like the known incidents", "x为 -1.5（预期约 3）；与已知的异常事件相似"),
+        (
+            "like the known incidents; x is -1 (expected about 3), and fell too fast",
+            "与已知的异常事件相似；x为 -1（预期约 3），下降过快",
+        ),
+        ("x has changed from about 19.5 to about 21", "x已从约 19.5 变为约 21"),
+        ("x has stayed at 4 for good", "x已长期停在 4"),
         ("x has stayed at 4 for 9 readings", "x连续 9 条读数停在 4"),
         ('app is "b" (expected such as "a")', "应用为“b”（通常为“a”等）"),
         ("something new", "something new"),

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import campuses
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -22,7 +23,18 @@ def test_a_stored_run_scores_as_it_did_and_its_ledger_adds_up(folder, tmp_path):
     homeroom.score(run, folder / "new", tmp_path / "scored")
     for name in ("air", "link", "pose"):
         now, then = (pl.read_csv(root / f"scored/room-0/{name}.csv") for root in (tmp_path, folder))
-        assert_frame_equal(now, then, abs_tol=1e-4)
+        assert_frame_equal(*(rows.with_columns(pl.col("^reason$").is_null()) for rows in (now, then)), abs_tol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+def test_a_stored_run_remembers_as_it_did_and_follows_its_readings_after_a_refresh(name, tmp_path):
+    run = homeroom.Run(shutil.copytree(Path(__file__).with_name(name) / "run", tmp_path / "run"))
+    rows = campuses.air(np.random.default_rng(0), 400, 300).with_columns(pl.col("warmth") + 3)
+    whole = homeroom.score_rows(run, "room-0", "air", rows)
+    parts = [homeroom.score_rows(run, "room-0", "air", part, remember=True) for part in rows.iter_slices(150)]
+    assert_frame_equal(pl.concat(parts), whole, abs_tol=1e-4)
+    homeroom.refresh(run, {"room-0": {"air": campuses.air(np.random.default_rng(1), 300)}})
+    assert homeroom.score_rows(run, "room-0", "air", rows)["alert"][48:].mean() < 0.04 < whole["alert"][48:].mean()
 
 
 def test_a_run_that_was_interrupted_under_format_1_goes_on_within_its_budget(tmp_path):

@@ -12,6 +12,8 @@ from homeroom.campus.loading import find_settings, load_campus
 from homeroom.federation.rows import gather
 from homeroom.models import clock
 from homeroom.scoring import context, series
+from homeroom.scoring.medians import trailing
+from homeroom.scoring.timeline import Timeline
 
 
 def table(frame, zone="UTC", **roles):
@@ -46,7 +48,31 @@ def test_whole_hours_are_spared_but_never_from_a_private_release():
 
 def test_a_score_is_lowered_only_by_its_own_devices_last_one():
     rows = table(air(6).with_columns(unit=pl.Series(list("ababab"))), device="unit")
-    np.testing.assert_allclose(series.lasting(rows, np.array([0.0, 9, 10, 9, 10, 2])), [0, 9, 7, 9, 10, 2])
+    np.testing.assert_allclose(series.lasting(Timeline(rows), np.array([0.0, 10, 10, 9, 9, 2])), [0, 9, 7, 9, 10, 2])
+
+
+@pytest.mark.parametrize(
+    ("minutes", "expected", "sources"),
+    [
+        (5, [8, 8 * np.exp(-0.5), 8 * np.exp(-1), 0.8 * 8 / 4, 0.8 * 8 / 5], [0] * 5),
+        (15, [8, 0, 0, 0, 0], [0, 1, 2, 3, 4]),
+    ],
+)
+def test_a_score_lingers_only_where_readings_come_within_a_quarter_of_an_hour(minutes, expected, sources):
+    times = pl.Series([air(1)["time"][0] + timedelta(minutes=minutes * step) for step in range(5)])
+    found = series.lingering(Timeline(table(air(5).with_columns(time=times))), np.r_[8.0, 0, 0, 0, 0])
+    np.testing.assert_allclose(found[0], expected)
+    assert found[1].tolist() == sources
+
+
+@pytest.mark.parametrize(("window", "irregular"), [(20, 0.5), (200, 0.5), (60, 0.005)])
+def test_trailing_medians_are_numpys_whether_windows_are_sorted_or_slid(window, irregular):
+    rng = np.random.default_rng(0)
+    values, wanted = rng.normal(size=(400, 2)), np.arange(100, 400)
+    clock = np.cumsum(1 + 3 * (rng.random(400) < irregular))
+    values[::3, 0] = np.nan
+    expected = [np.nanmedian(values[(clock >= now - window) & (clock < now)], axis=0) for now in clock[wanted]]
+    np.testing.assert_allclose(trailing(values, clock, window, wanted), expected)
 
 
 def test_the_profile_takes_a_clear_pattern_whole_and_ignores_noise():

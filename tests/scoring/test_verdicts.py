@@ -37,7 +37,7 @@ def test_the_share_of_alerts_follows_the_budget_and_what_happened(run):
     rows, before = campuses.air(np.random.default_rng(2), 3000, 300), campuses.contents(run.folder)
     rates = [score_rows(run, "room-0", "air", rows, budget=budget)["alert"].mean() for budget in (0.01, 0.05, 0.2)]
     np.testing.assert_allclose(rates, [0.01, 0.05, 0.2], rtol=0.5, atol=0.01)
-    assert score_rows(run, "room-0", "air", rows.with_columns(pl.col("gas") * 3))["alert"].mean() > 0.9
+    assert score_rows(run, "room-0", "air", rows[:20].with_columns(pl.col("gas") * 3))["alert"].mean() > 0.9
     assert campuses.contents(run.folder) == before
 
 

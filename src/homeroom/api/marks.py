@@ -11,7 +11,7 @@ from homeroom.campus.cells import translate
 from homeroom.campus.names import key
 from homeroom.campus.table import LABEL, TIME, Table
 from homeroom.errors import HomeroomError
-from homeroom.scoring.series import SERIES
+from homeroom.scoring.timeline import SERIES
 
 FOLDER = ".live"  # in a room's folder; hidden, so that it is never taken for a task
 

@@ -11,10 +11,9 @@ from homeroom.campus.loading import Campus, Source, load_campus
 from homeroom.campus.table import Note, Table
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
-from homeroom.scoring import fitting
+from homeroom.scoring import fitting, replay
 from homeroom.scoring.faults import faults
 from homeroom.scoring.fitting import Unfit
-from homeroom.scoring.history import remembered
 from homeroom.storage import changing
 
 
@@ -82,7 +81,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
             own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
         run.save_cell(room, task, Cell(model, len(table), tuple(own)))
         if model and model.experts.context:
-            run.save_history(room, remembered(run.history(room, table), table))
+            run.save_history(room, replay.for_new_model(model, run.history(room, table), table))
 
     each("Fitting each room", fit, places, observe)
 

@@ -18,8 +18,9 @@ from homeroom.campus.settings import AlertSettings, Settings
 from homeroom.campus.table import Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.runs.run import Run
+from homeroom.scoring import offsets
 from homeroom.scoring.history import remembered
-from homeroom.scoring.verdicts import verdicts
+from homeroom.scoring.verdicts import Verdicts, verdicts
 from homeroom.storage import changing, is_taken, writing
 
 _REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
@@ -47,7 +48,7 @@ def score(
 ) -> Scored:
     """Score every room and task of `campus`, and write `out/<room>/<task>.csv` if `out` is given.
 
-    The run changes only with `remember`, which keeps each device's last rows as the context for the next call.
+    The run changes only with `remember`, which keeps what each room has learnt from these rows for the next call.
     """
     run = run if isinstance(run, Run) else Run(run)
     if out is not None:
@@ -81,14 +82,14 @@ def _score(
     if out is not None:
         with writing(Path(out)):
             Path(out).mkdir(mode=0o700, parents=True, exist_ok=True)
-    for (room, task), frame in zip(places, results, strict=True):
+    for (room, task), (frame, _) in zip(places, results, strict=True):
         if out is not None:
             write_table(frame, Path(out, room, f"{task}.csv"))
         given = campus.get(room, {}).get(task) if isinstance(campus, Mapping) else None
         scored.frames.setdefault(room, {})[task] = _like(given, frame)
         scored.tables.setdefault(room, {})[task] = loaded.tables[room][task]
-    for room, task in places if remember else ():
-        _remember(run, room, loaded.tables[room][task])
+    for (room, _), (_, learnt) in zip(places, results, strict=True) if remember else ():
+        _remember(run, room, learnt)
     return scored
 
 
@@ -108,9 +109,9 @@ def score_rows(
     settings = _with_budget(run.manifest.settings, budget, episodes_per_day)
     with changing(run=run.folder) if remember else nullcontext():
         table, _ = load_table(rows, run.manifest.campus.task_of(room, task), settings)
-        frame = _judge(run, room, table, settings)
+        frame, learnt = _judge(run, room, table, settings)
         if remember:
-            _remember(run, room, table)
+            _remember(run, room, learnt)
     return _like(rows, frame)
 
 
@@ -139,16 +140,17 @@ def _has_model(run: Run, room: str, task: str) -> bool:
     return task in run.manifest.campus.rooms.get(room, ()) and run.cell(room, task).model is not None
 
 
-def _judge(run: Run, room: str, table: Table, settings: Settings) -> pl.DataFrame:
+def _judge(run: Run, room: str, table: Table, settings: Settings) -> Verdicts:
     model = run.cell(room, table.task.name).model
     assert model is not None
+    if model.experts.context and model.experts.context.bearings:
+        offsets.check(table, model.experts.context.bearings.spellings)
     return verdicts(model, table, settings.alerts, run.history(room, table) if model.experts.context else None)
 
 
-def _remember(run: Run, room: str, table: Table) -> None:
-    model = run.cell(room, table.task.name).model
-    if model and model.experts.context:
-        run.save_history(room, remembered(run.history(room, table), table))
+def _remember(run: Run, room: str, learnt: Table | None) -> None:
+    if learnt:
+        run.save_history(room, remembered(run.history(room, learnt), learnt))
 
 
 def _like(given: Any, frame: pl.DataFrame) -> Any:

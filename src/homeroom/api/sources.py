@@ -75,7 +75,7 @@ def outweighs(table: Table, shared: TaskModel) -> bool:
 def _alone(run: Run, training: TrainingSettings, rows: Table) -> Sources:
     """A task that the run has never met is put on the shared trunk."""
     trunks = [other.layers.trunk for other in run.shared.models.values() if other.layers]
-    is_new = trunks and rows.task.name not in (*run.shared.models, *run.manifest.drowned)
+    is_new = trunks and rows.task.name not in (*run.shared.models, *run.manifest.drowned, *run.manifest.kept)
     train = partial(local.alone, training, trunk=trunks[0] if is_new else None)
     model = train(rows)
     if not is_normal(rows).all():

@@ -16,6 +16,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from homeroom.api.marks import FOLDER, digest, rows_path
 from homeroom.errors import HomeroomError
 from homeroom.live.recording import append
+from homeroom.scoring import changes
 from homeroom.storage import write_file, writing
 
 JOURNAL = "episodes.jsonl"
@@ -24,7 +25,7 @@ _GIVEN_UP = 31 * 86_400  # a device that has been silent for so long is taken to
 _MOST_SOURCES = 50  # listed for one episode
 _CATEGORY = re.compile(r' is ".*"\)')  # a reason's quoted values, which may be names
 
-Kind = Literal["unusual", "limit", "silent", "gap"]
+Kind = Literal["unusual", "changed", "limit", "silent", "gap"]
 
 
 class Alert(NamedTuple):
@@ -34,6 +35,7 @@ class Alert(NamedTuple):
     reason: str
     row: str  # its key, for marks
     opens: bool  # whether it is enough to start an episode, or only to prolong one
+    column: str = ""  # of a change
 
 
 class Episode(BaseModel):
@@ -90,8 +92,8 @@ class Episodes:
         for alert in sorted(alerts, key=lambda alert: alert.time):
             source = digest(alert.series)
             # The budget counts a task's episodes. A limit has no budget, and one pupil's must not hide another's.
-            place = f"{task}/{alert.kind}/{source if alert.kind == 'limit' else ''}"
-            if place in self._open and alert.time - self._open[place].last >= GAP:
+            place = f"{task}/{alert.kind}/{source if alert.kind == 'limit' else alert.column}"
+            if place in self._open and alert.time - self._open[place].last >= _gap(alert.kind):
                 self._end(place, self._open[place].last)
             if place not in self._open:
                 if not alert.opens:
@@ -103,12 +105,14 @@ class Episodes:
             found.episode.readings += 1
             if source not in found.episode.sources and len(found.episode.sources) < _MOST_SOURCES:
                 found.episode.sources.append(source)
-            self._rows.setdefault(found.episode.id, []).append(alert.row)
+            if alert.kind != "changed":  # the row that tells a change is no incident, however it is marked
+                self._rows.setdefault(found.episode.id, []).append(alert.row)
 
     def expire(self, task: str, latest: float, now: float) -> None:
-        """End what has had no alert for an hour, by the task's `latest` reading or by the clock."""
+        """End what has had no alert for long enough, by the task's `latest` reading or by the clock."""
         for place, found in self._of(task):
-            if found.episode.kind != "silent" and max(latest - found.last, now - found.touched) >= GAP:
+            kind = found.episode.kind
+            if kind != "silent" and max(latest - found.last, now - found.touched) >= _gap(kind):
                 self._end(place, found.last)
 
     def listen(self, task: str, heard: Mapping[str, float], patience: float, now: float, *, opens: bool = True) -> None:
@@ -171,15 +175,20 @@ class Episodes:
     ) -> _Open:
         # The same alerts give the same id, so a start that a crash repeats can be recognised.
         # Without the room's secret, a reader could try each pupil's id until one gave this name.
-        name = hmac.digest(self._secret, f"{task}/{kind}/{time}/{sources}".encode(), "sha256").hex()[:10]
+        what = place if kind == "changed" else f"{task}/{kind}"  # one row may tell of several columns
+        name = hmac.digest(self._secret, f"{what}/{time}/{sources}".encode(), "sha256").hex()[:10]
         start = datetime.fromtimestamp(time, self._zone)
         episode = Episode(
             id=name, room=self._room.name, task=task, kind=kind, start=start, reason=reason, sources=sources
         )
-        self._events.append(episode.model_copy(update={"readings": int(kind in ("unusual", "limit"))}, deep=True))
+        self._events.append(episode.model_copy(update={"readings": int(kind not in ("silent", "gap"))}, deep=True))
         self._open[place] = _Open(episode=episode, last=time, touched=now)
         return self._open[place]
 
     def _end(self, place: str, time: float) -> None:
         episode = self._open.pop(place).episode
         self._events.append(episode.model_copy(update={"end": datetime.fromtimestamp(time, self._zone)}))
+
+
+def _gap(kind: Kind) -> float:
+    return changes.GAP if kind == "changed" else GAP

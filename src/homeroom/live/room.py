@@ -33,7 +33,8 @@ from homeroom.live.scorer import Scorer
 from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
-from homeroom.scoring.series import SERIES
+from homeroom.scoring import changes
+from homeroom.scoring.timeline import SERIES
 from homeroom.storage import stamp
 
 _SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
@@ -232,6 +233,11 @@ class Room:
             unusual = scored["alert"] == 1 if broken is None else (scored["alert"] == 1) & broken.is_null()
             reasons, opens = scored["reason"].set(~unusual, None), scored["score"] > self._opening[task]
             self.episodes.add(task, _alerts("unusual", table, reasons, opens, now), now)
+            for row, column, reason in changes.among(scored["reason"], table.task):
+                [told] = _alerts(
+                    "changed", table.take(slice(row, row + 1)), pl.Series([reason]), pl.Series([True]), now
+                )
+                self.episodes.add(task, [told._replace(column=column)], now)
 
     def _announce(self) -> None:
         for task, gaps in self._gaps.items():

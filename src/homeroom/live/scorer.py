@@ -15,7 +15,7 @@ from homeroom.live.columns import Columns
 from homeroom.live.feed import Batch
 from homeroom.live.recording import FIELD, VALUE
 from homeroom.runs.run import Run
-from homeroom.scoring import reasons
+from homeroom.scoring import reasons, replay
 from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.verdicts import verdicts
@@ -36,7 +36,7 @@ class Scorer:
         self.model = run.cell(room, self._name).model
         if self.model and self.model.experts.context:
             table = self._read(self._task, recorded or [pl.DataFrame(schema={self._columns.time: pl.String})])
-            self._history = remembered(run.history(room, table), table)
+            self._history = replay.caught_up(self.model, run.history(room, table), table)
 
     def judge(self, batch: Batch, alerts: AlertSettings) -> tuple[Table, pl.DataFrame | None, pl.Series | None]:
         """The rows, their scored rows if there is a model, and the absolute limits that each breaks."""
@@ -44,9 +44,9 @@ class Scorer:
         table = self._read(self._task or self._drafted(batch), [rows for rows in (changes, batch.wide) if len(rows)])
         if len(batch.held):
             table = table.take(np.arange(len(table) - len(batch), len(table)))
-        scored = verdicts(self.model, table, alerts, self._history) if self.model else None
-        if self._history is not None:
-            self._history = remembered(self._history, table)
+        scored, learnt = verdicts(self.model, table, alerts, self._history) if self.model else (None, None)
+        if learnt:
+            self._history = remembered(self._history, learnt)
         return table, scored, reasons.beyond_limits(table)
 
     def _read(self, task: Task, parts: list[Path] | list[pl.DataFrame]) -> Table:

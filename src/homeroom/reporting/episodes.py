@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from homeroom.campus.table import DEVICE, PERSON, TIME, Table
+from homeroom.scoring import changes
 from homeroom.scoring.reasons import beyond_limits
 
 GAP = timedelta(hours=1)  # the false-alert budget in episodes a day counts on this
@@ -78,3 +79,27 @@ def episodes(room: str, table: Table, scored: pl.DataFrame, threshold: float) ->
         .drop("episode")
     )
     return [Episode(room, table.task.name, **fields) for fields in merged.iter_rows(named=True)]
+
+
+def changed(room: str, table: Table, scored: pl.DataFrame) -> list[Episode]:
+    """An episode for each lasting change, in order of time. The devices that tell it within a day share one."""
+    told = changes.among(scored["reason"], table.task)
+    merged = (
+        table.frame.select(TIME, DEVICE, PERSON)[[change.row for change in told]]
+        .hstack(pl.DataFrame(told, {"row": int, "column": str, "reason": str}, orient="row"))
+        .sort("column", TIME)
+        .group_by("column", episode=(pl.col(TIME).diff().dt.total_seconds() >= changes.GAP).fill_null(True).cum_sum())
+        .agg(
+            start=pl.col(TIME).min().dt.replace_time_zone(None),
+            end=pl.col(TIME).max().dt.replace_time_zone(None),
+            reason=pl.col("reason").first(),
+            devices=pl.col(DEVICE).drop_nulls().unique(maintain_order=True),
+            people=pl.col(PERSON).drop_nulls().unique(maintain_order=True),
+        )
+        .sort("start", "column")
+        .drop("episode")
+    )
+    return [
+        Episode(room, table.task.name, alerts=0, over_limit=False, strength=0.0, **fields)
+        for fields in merged.iter_rows(named=True)
+    ]

@@ -12,7 +12,7 @@ from homeroom.campus.schema import Task
 from homeroom.campus.settings import AlertSettings
 from homeroom.campus.table import Table
 from homeroom.reporting import metrics
-from homeroom.reporting.episodes import Episode, episodes
+from homeroom.reporting.episodes import Episode, changed, episodes
 from homeroom.runs.run import Run
 
 Status = Literal["limit", "raised", "usual", "predicted", "silent", "unfit", "ready"]
@@ -38,6 +38,7 @@ class Finding:
     rows: int = 0  # that were checked
     episodes: list[Episode] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)  # against labels, where there are any
+    changes: list[Episode] = field(default_factory=list)  # lasting ones, which the room has since learnt
 
     @property
     def alerts(self) -> int:
@@ -79,7 +80,9 @@ def _finding(run: Run, room: str, task: Task, checked: Checked | None) -> Findin
     found = replace(found, status="predicted", rows=len(table), figures=compared(table, scored))
     if normal is None or threshold is None:
         return found
-    found = replace(found, episodes=episodes(room, table, scored, threshold.value))
+    found = replace(
+        found, episodes=episodes(room, table, scored, threshold.value), changes=changed(room, table, scored)
+    )
     if any(episode.over_limit for episode in found.episodes):
         return replace(found, status="limit")
     # The threshold came from finitely many normal rows, so its true false-alert rate follows a Beta law.

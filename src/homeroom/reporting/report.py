@@ -89,6 +89,7 @@ def _alerts(findings: list[Finding], checked: Checked | None, say: Words) -> dic
     return {
         "episodes": episodes,
         "problems": problems,
+        "changes": [one for finding in findings for one in finding.changes],
         "marked": sorted({room for room, _ in marked}),
         "unnamed": sorted({room for room, _ in marked} - {one.room for problem in problems for one in problem}),
         "period": period,

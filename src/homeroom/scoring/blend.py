@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from homeroom.scoring.expert import INCIDENT, Views
+from homeroom.scoring.expert import INCIDENT, STUCK, Views
 
 WEIGHTS = {
     "network": 1.4,
     "neighbours": 1.2,
     "mixtures-reading": 0.7,
     "mixtures-lead": 1.5,
+    "context-shift": 0.7,
     "mixtures/incident": 0.5,
 }  # the others have 1
 _FOR_CLASSES = {"trees": 1.8, "boosted": 2.0, "network": 1.0, "forest": 0.5}
@@ -55,14 +56,14 @@ class Blend:
     sharpness: float = 1.0  # below 1, views that agree count for more beside the one that finds a row oddest
 
     def oddness(self, views: Views) -> Views:
-        return {name: rarity(views[name]) for name, rarity in self.odd.items()}
+        return {name: rarity(views[name]) for name, rarity in self.odd.items() if name in views}
 
     def sum(self, views: Views) -> np.ndarray:
         return np.sum([line(views[name]) for name, line in self.added.items()], axis=0)
 
-    def score(self, views: Views) -> np.ndarray:
+    def score(self, oddness: Views, views: Views) -> np.ndarray:
         """(rows,) A row is about as odd as the view that finds it oddest, since each sees what the others miss."""
-        each = self.sharpness * np.array(list(self.oddness(views).values()))
+        each = self.sharpness * np.array(list(oddness.values()))
         most = each.max(axis=0)
         odd = (most + np.log(np.exp(each - most).sum(axis=0) / len(each))) / self.sharpness + np.log(len(each))
         if not self.added:
@@ -86,7 +87,7 @@ def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
 
 
 def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
-    if name == "context-stuck":  # it is 0 for every normal row, so it has no quantiles to go by
+    if name == STUCK:  # it is 0 for every normal row, so it has no quantiles to go by
         return Rarity(weight, np.array([0.0, 1.0]), np.array([-5.0, 7.0]))
     levels = _LEVELS if len(normal) >= 100 else _LEVELS[:2]
     apart = 0.02 * np.arange(len(levels))  # for a view that hardly varies

@@ -8,6 +8,7 @@ from homeroom.campus.table import TIME, Table
 
 Views = dict[str, np.ndarray]
 INCIDENT = "/incident"
+STUCK = "context-stuck"
 
 
 class Expert(Protocol):

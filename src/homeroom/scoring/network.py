@@ -14,6 +14,7 @@ from homeroom.scoring.expert import Views, is_normal, thinned
 
 _STIFFNESS = 200.0  # how many rows the shared heads are worth
 _STEPS = 3
+_SELDOM = 0.02  # of the rows
 _MOST_ROWS = 2048
 
 
@@ -21,14 +22,21 @@ _MOST_ROWS = 2048
 class TunedNetwork:
     model: TaskModel
     spreads: np.ndarray  # (denoised columns,) how much noise the network finds, at most, in the room's normal rows
+    complete: tuple[int, ...] = ()  # the columns that the room's rows hardly ever lacked
+    timed: bool = False  # whether it reads the clock, and they hardly ever lacked that
 
     def judge(self, table: Table) -> Views:
         model = self.model
-        label, found = _outputs(model, features_of(table.narrowed(model.task)))
+        label, found = _outputs(model, features := features_of(table.narrowed(model.task)))
         if model.task.kind == "classification":
             return {"network": np.exp(network.log_softmax(label))}
         if model.task.kind == "regression":
             return {"network": model.label_values(label)}
+        # It never learnt to do without these, and would blame the gap on the other readings. So it abstains.
+        if (gaps := np.isnan(features.numbers)).any():
+            found[gaps[:, self.complete].any(axis=1)] = 0
+        if self.timed:
+            found[np.isnan(features.hours)] = 0
         # A high power lets one wrong reading stand out among many right ones.
         views = {"network": np.sqrt(np.sqrt(np.square(np.square(found / self.spreads)).sum(axis=1)))}
         return views | ({"network/incident": label[:, 1] - label[:, 0]} if model.knows_incidents else {})
@@ -70,7 +78,10 @@ def fit(model: TaskModel, table: Table) -> TunedNetwork:
         tuned = network.shifted(tuned, -0.5 * np.log(np.maximum(model.bins.classes, 1 + model.bins.class_noise)))
     model = replace(model, whole=None, mixtures=(), incidents=None, trees=None, boosted=None).with_layers(tuned)
     _, found = _outputs(model, features.take(~model.is_incident(features)))
-    return TunedNetwork(model, 0.3 + np.quantile(found, 0.995, axis=0, method="lower"))
+    complete = np.flatnonzero(np.isnan(features.numbers).mean(axis=0) < _SELDOM)
+    timed = model.clocked and np.isnan(features.hours).mean() < _SELDOM
+    spreads = 0.3 + np.quantile(found, 0.995, axis=0, method="lower")
+    return TunedNetwork(model, spreads, tuple(complete.tolist()), bool(timed))
 
 
 def _without_unseen_hours(layers: Layers, table: Table) -> Layers:

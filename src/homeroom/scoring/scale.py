@@ -18,13 +18,17 @@ class Scale:
     spread: np.ndarray  # (columns,)
     seen: np.ndarray  # (columns,) whether the room has the column
     values: tuple[tuple[str, ...], ...]  # each category's, commonest first
+    reach: float = 1.0  # how many times as far as the shared models' it stays linear
 
     def standardise(self, table: Table) -> np.ndarray:
         """(rows, columns), NaN where missing, and in columns that the room has never had."""
-        return np.where(self.seen, compress(table.numbers, self.centre, self.spread), np.nan)
+        return self.compress(table.numbers)
+
+    def compress(self, numbers: np.ndarray) -> np.ndarray:
+        return np.where(self.seen, self.reach * compress(numbers, self.centre, self.reach * self.spread), np.nan)
 
     def restore(self, z: np.ndarray) -> np.ndarray:
-        return expand(z, self.centre, self.spread)
+        return expand(z / self.reach, self.centre, self.reach * self.spread)
 
     def slots(self, table: Table) -> np.ndarray:
         """(rows, categories) places in `values`; one past the last for any other value, and -1 where missing."""

@@ -9,6 +9,7 @@ import polars as pl
 from homeroom.campus.settings import AlertSettings
 
 _SUSPECT = 5  # of the highest scores, at most
+_MOST_OF = 0.6
 _PASSED = 2  # of the highest scores, which a fitted tail may pass whatever the budget
 
 
@@ -24,7 +25,7 @@ class Threshold:
 class NormalScores:
     rows: np.ndarray  # the held-out scores of normal rows, ascending
     hours: np.ndarray  # the highest of them in each hour that has any, ascending
-    days: float  # that they span
+    days: float  # that were observed
     fitted: bool = False  # whether the rows' tail is fitted to its mean, and not drawn through two quantiles
 
     def cut(self, alerts: AlertSettings) -> float:
@@ -56,8 +57,30 @@ class NormalScores:
 def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
     timed = pl.DataFrame({"score": scores, "hour": times.dt.epoch("s") // 3600}).drop_nulls()
     hours = timed.group_by("hour").max()
-    days = (np.ptp(hours["hour"].to_numpy()) + 1) / 24 if hours.height else 0.0
-    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), float(days), fitted=True)
+    days = _observed(hours["hour"].sort().to_numpy()) / 24
+    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), days, fitted=True)
+
+
+def unlabelled_incident(scores: np.ndarray, times: pl.Series, normal: np.ndarray) -> np.ndarray:
+    """(rows,) the stretch of up to 12 hours, if any, that has most of the highest hundredth of several days' scores.
+
+    It would set the threshold by itself, above any other incident like it.
+    """
+    hours = (times.dt.epoch("s") // 3600).to_numpy().astype(float)
+    timed = normal & ~np.isnan(hours)
+    high = np.sort(hours[timed & (scores > np.quantile(scores[normal], 0.99))])
+    if len(high) < 10 or _observed(np.unique(hours[timed])) < 5 * 24:
+        return np.zeros(len(scores), bool)
+    counts = np.searchsorted(high, high + 12) - np.arange(len(high))
+    stretch = high[counts.argmax() :][: counts.max()]
+    return (hours >= stretch[0]) & (hours <= stretch[-1]) & (len(stretch) > _MOST_OF * len(high))
+
+
+def _observed(hours: np.ndarray) -> float:
+    """How long these ascending hours lasted. A night counts, but a holiday or the years to a stray date do not."""
+    if len(gaps := np.diff(hours)) == 0:
+        return float(len(hours))
+    return 1 + float(np.where(gaps <= 24, gaps, min(np.median(gaps), 24)).sum())
 
 
 def _cut(ascending: np.ndarray, share: float, *, fitted: bool) -> float:

@@ -1,22 +1,45 @@
 """From a room's model and new rows to the scored rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from homeroom.campus.settings import AlertSettings
 from homeroom.campus.table import DEVICE, PERSON, Table
-from homeroom.scoring import reasons
-from homeroom.scoring.room_model import RoomModel
+from homeroom.scoring import changes, reasons
+from homeroom.scoring.history import earlier_than, remembered, stretches
+from homeroom.scoring.room_model import RoomModel, Scores
 
 _NO_REASON = pl.Series([None], dtype=pl.String)  # spreading it takes a tenth of the time of `pl.repeat`
 
 
-def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> pl.DataFrame:
+class Verdicts(NamedTuple):
     """A row out for each row in: its time and ids, then `score`, `alert` and `reason`, or `prediction`."""
-    columns = _alerts(model, table, alerts, history) if table.task.kind == "anomaly" else [_predictions(model, table)]
+
+    frame: pl.DataFrame
+    learnt: Table | None  # with time context: the rows for `history.remembered`, with what was kept for them
+
+
+def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> Verdicts:
+    if not model.experts.context or len(parts := stretches(table)) == 1:
+        return _verdicts(model, table, alerts, history)
+    # Rows of the history that overlap the table must not come between its stretches.
+    frames, history, learnt = [], earlier_than(history, table), None
+    for rows in parts:
+        frame, part = _verdicts(model, table.take(rows), alerts, history)
+        assert part is not None
+        history, learnt = remembered(history, part), remembered(learnt, part)
+        frames.append(frame)
+    return Verdicts(pl.concat(frames)[np.argsort(np.concatenate(parts))], learnt)
+
+
+def _verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> Verdicts:
+    scores = model.scores(table, history) if table.task.kind == "anomaly" and len(table) else None
+    columns = _alerts(model, table, alerts, scores) if table.task.kind == "anomaly" else [_predictions(model, table)]
     ours = {column.name for column in columns}
     carried = [column.alias(f"{column.name}_in") if column.name in ours else column for column in table.carried]
-    return pl.DataFrame([*carried, *columns])
+    return Verdicts(pl.DataFrame([*carried, *columns]), scores.line.learnt() if scores and scores.line else None)
 
 
 def _predictions(model: RoomModel, table: Table) -> pl.Series:
@@ -36,16 +59,17 @@ def _blank(table: Table) -> np.ndarray:
     return blank
 
 
-def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None) -> list[pl.Series]:
+def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, scores: Scores | None) -> list[pl.Series]:
     assert model.normal is not None
-    blank = _blank(table)
-    scores, views = model.scores(table, history) if len(table) else (np.empty(0), {})
-    alert = (scores > model.normal.cut(alerts)) & ~blank
+    blank, values = _blank(table), scores.values[scores.first :] if scores else np.empty(0)
+    alert = (values > (threshold := model.normal.cut(alerts))) & ~blank
     why = _NO_REASON.new_from_index(0, len(table))
     if blank.any():
         why = why.scatter(np.flatnonzero(blank), "the row has no readings")
-    if len(rows := np.flatnonzero(alert)):
-        why = why.scatter(rows, reasons.explain(model, table, history, views, rows))
+    if scores and len(rows := np.flatnonzero(alert)):
+        why = why.scatter(rows, reasons.explain(model, scores, rows + scores.first, threshold))
     if (broken := reasons.beyond_limits(table)) is not None:
         alert, why = alert | broken.is_not_null().to_numpy(), broken.fill_null(why)
-    return [pl.Series("score", scores), pl.Series("alert", alert.astype(np.int8)), why.alias("reason")]
+    if scores and (told := changes.told(model, scores)):
+        why = why.scatter(list(told), ["; ".join(filter(None, (why[row], text))) for row, text in told.items()])
+    return [pl.Series("score", values), pl.Series("alert", alert.astype(np.int8)), why.alias("reason")]

@@ -1,0 +1,58 @@
+"""Medians and ranks of many small groups at once, without their NaN."""
+
+import numpy as np
+import polars as pl
+
+_CACHED = 1 << 17  # values that fit in the processor's cache
+_SORTED = 24  # values that can be sorted in the time that it takes to slide a window past one
+
+
+def trailing(values: np.ndarray, clock: np.ndarray, window: int, wanted: np.ndarray) -> np.ndarray:
+    """(wanted, columns) the median of the values in the `window` before each of these places. NaN if there are none."""
+    firsts = np.searchsorted(clock, clock[wanted] - window)
+    widths = wanted - firsts
+    edges = np.bincount(firsts, minlength=len(clock) + 1) - np.bincount(wanted + 1, minlength=len(clock) + 1)
+    near = np.cumsum(edges[:-1]) > 0  # a live batch is mostly history, and only these rows bear on it
+    if len(wanted) * widths.max(initial=0) <= _SORTED * near.sum():
+        return _sorted(values, firsts, wanted)
+    frame, places = pl.DataFrame(values[near], orient="row", nan_to_null=True), np.cumsum(near)[wanted] - 1
+    usual = int(np.bincount(widths).argmax())
+    if not usual or np.mean(widths == usual) < 0.5:
+        rolled = pl.all().rolling_median_by(pl.Series(clock[near]), f"{window}i", closed="left")
+        return frame.select(rolled).to_numpy()[places]
+    # A window of so many rows slides four times as fast, and serves wherever the readings came at their usual rate.
+    found = frame.select(pl.all().rolling_median(usual, min_samples=1).shift()).to_numpy()[places]
+    if (others := widths != usual).any():
+        found[others] = trailing(values, clock, window, wanted[others])
+    return found
+
+
+def _sorted(values: np.ndarray, firsts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    padded = np.vstack([values, np.full_like(values[:1], np.nan)])
+    lags = np.arange(1, np.max(wanted - firsts, initial=1) + 1)
+    found = np.empty((len(wanted), values.shape[1]), values.dtype)
+    size = max(_CACHED // len(lags) // values.shape[1], 1)
+    for rows in (slice(first, first + size) for first in range(0, len(wanted), size)):
+        places = wanted[rows, None] - lags
+        found[rows] = median(padded[np.where(places >= firsts[rows, None], places, -1)])
+    return found
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """(groups, columns) from (groups, members, columns). Many times as fast as `np.nanmedian`."""
+    ascending, counts = ordered(values)
+    return (ranked(ascending, (counts - 1) // 2) + ranked(ascending, counts // 2)) / 2
+
+
+def ordered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(groups, columns, members) ascending with NaN last, and (groups, columns) how many are numbers."""
+    ascending = np.array(values.mT, order="C")
+    ascending.sort()
+    counts, gaps = np.full(ascending.shape[:2], values.shape[1]), np.isnan(ascending[:, :, -1])
+    counts[gaps] -= np.isnan(ascending[gaps]).sum(axis=1)
+    return ascending, counts
+
+
+def ranked(ascending: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """(groups, columns) the members at these ranks."""
+    return ascending.take(np.arange(0, ascending.size, ascending.shape[2]).reshape(ranks.shape) + np.maximum(ranks, 0))
