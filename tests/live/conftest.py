@@ -25,9 +25,9 @@ pytest.importorskip("paho.mqtt", reason="needs the extra `live`")
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from homeroom.api.marks import FOLDER
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.campus.table import TIME
+from homeroom.episodes.store import FOLDER
 from homeroom.live.broker import Message
 from homeroom.live.metrics import Metrics
 from homeroom.live.room import Room

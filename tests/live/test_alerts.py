@@ -12,9 +12,9 @@ import pytest
 
 import homeroom
 from homeroom.campus.settings import AlertSettings
+from homeroom.episodes.budget import opening_score
 from homeroom.live import review
 from homeroom.live.broker import Message
-from homeroom.live.budget import opening_score
 
 HOUR = 3600
 
@@ -32,9 +32,9 @@ def changed(rows, places, **values):
     return rows.with_columns(pl.when(chosen).then(value).otherwise(name).alias(name) for name, value in values.items())
 
 
-def assert_scored_as_files_are(school, rate):
+def assert_scored_as_files_are(school):
     (school.room / "iot.csv").unlink()
-    offline = homeroom.score(school.run, school.campus, episodes_per_day=rate).frames["room-01"]["iot"]
+    offline = homeroom.score(school.run, school.campus).frames["room-01"]["iot"]
     offline, live = (
         rows.sort("time", "device") for rows in (offline, pl.read_ndjson(school.scores, infer_schema_length=None))
     )
@@ -50,7 +50,7 @@ def test_live_scores_equal_those_of_the_recorded_files_across_a_restart(school):
     replay(school, school.watched(), rows[:10], size=1)
     replay(school, school.watched(), rows[10:650], size=97)
     replay(school, school.watched(), rows[650:], size=31)
-    assert_scored_as_files_are(school, 0.1)
+    assert_scored_as_files_are(school)
 
 
 def test_a_lasting_change_is_one_changed_episode_across_restarts_and_a_refresh(school):
@@ -58,11 +58,11 @@ def test_a_lasting_change_is_one_changed_episode_across_restarts_and_a_refresh(s
     replay(school, school.watched(), rows[:70], size=35)
     replay(school, school.watched(), rows[70:300], size=46)
     live = pl.read_ndjson(school.scores, infer_schema_length=None)
-    offline = homeroom.score_rows(homeroom.Run(school.run), "room-01", "iot", rows[:300], episodes_per_day=0.1)
+    offline = homeroom.score_rows(homeroom.Run(school.run), "room-01", "iot", rows[:300])
     assert live["reason"].to_list() == offline["reason"].to_list()
     homeroom.refresh(school.run, school.campus)
     replay(school, school.watched(), rows[300:], size=92)
-    [found] = [one for one in review.episodes(school.campus) if one.episode.kind == "changed"]
+    [found] = [one for one in review.episodes(school.campus, notes=True, last=99) if one.episode.kind == "changed"]
     levels = re.fullmatch(r"temperature has changed from about (.*) to about (.*)", found.episode.reason).groups()
     assert list(map(float, levels)) == pytest.approx([20.5, 23.5], abs=0.1)
     assert sorted(found.devices) == ["air-a", "air-b"]
@@ -77,7 +77,7 @@ def test_values_sent_on_change_are_held_as_a_long_table_s_are(school):
             values = {"co2": "unavailable" if step == 5 else co2, "temperature": temperature}
             messages = [Message(f"{device}/sensor/{name}/state", str(value).encode()) for name, value in values.items()]
             room.take(messages[: 1 + (step % 3 == 0)], datetime.fromisoformat(time).timestamp())
-    assert_scored_as_files_are(school, 0.1)
+    assert_scored_as_files_are(school)
 
 
 def test_alerts_within_an_hour_are_one_episode_with_a_start_an_end_and_a_reason(school):
@@ -96,13 +96,6 @@ def test_alerts_within_an_hour_are_one_episode_with_a_start_an_end_and_a_reason(
     ]
 
 
-def test_the_room_s_budget_is_divided_among_its_tasks(school):
-    shutil.copy(school.room / "iot.csv", school.room / "band.csv")
-    assert school.watched().alerts.episodes_per_day == 0.1
-    homeroom.refresh(school.run, school.campus)
-    assert school.watched().alerts.episodes_per_day == 0.05
-
-
 def test_replayed_and_retained_messages_do_not_keep_a_dead_sensor_alive(school):
     now, room = school.today, school.watched()
     cached = Message("zigbee2mqtt/a", json.dumps({"co2": 500, "last_seen": now * 1000}).encode())
@@ -117,11 +110,8 @@ def test_replayed_and_retained_messages_do_not_keep_a_dead_sensor_alive(school):
     for step, message in enumerate([bare, Message("zigbee2mqtt/a", b'{"co2":500}')]):
         room.take([message], now + 2 * HOUR)
         room.tick(now + 2 * HOUR)
-        silences = [(one["event"], one["reason"]) for one in school.events() if one["kind"] == "silent"]
-        assert (
-            silences
-            == [(event, "2 devices have sent no reading for 60 minutes") for event in ("start", "end")][: step + 1]
-        )
+        silences = [(one["event"], one["devices"]) for one in school.events() if one["kind"] == "silent"]
+        assert silences == [(event, 2) for event in ("start", "end")][: step + 1]
 
 
 @pytest.mark.parametrize("change", ["2024-03-31T01:00:00+00:00", "2024-10-27T01:00:00+00:00"])
@@ -159,16 +149,16 @@ def test_a_failed_heart_rate_is_no_emergency_but_one_beyond_the_limit_is(school,
     for step, rate in enumerate([80, 82, 0, -1, 255, 79, 230]):
         assert school.events() == []
         room.take([Message("bands/room-01/s1", b'{"heart_rate":%d}' % rate)], school.today + step)
-    assert [one["reason"] for one in school.events()] == ["heart_rate is 230.0, above the limit of 220"]
+    assert [one["reason"] for one in school.events()] == ["heart_rate is 230, above the limit of 220"]
 
 
 def test_a_room_that_is_always_stuffy_still_breaks_the_limit(school):
-    stuffy = school.air(0, 15).with_columns(pl.col("co2") + 2000)
+    stuffy = school.air(0, 15).with_columns(pl.col("co2") + 1200)
     stuffy[:-96].write_csv(school.room / "iot.csv")
     homeroom.refresh(school.run, school.campus)
-    replay(school, school.watched(), stuffy[-96:-90])
+    replay(school, school.watched(), stuffy[-54:-48])
     assert pl.read_ndjson(school.scores)["alert"].to_list() == [1] * 6
-    assert [(one["kind"], one["reason"][-23:]) for one in school.events()] == [("limit", "above the limit of 2000")] * 2
+    assert [(one["kind"], one["reason"][-23:]) for one in school.events()[:1]] == [("limit", "above the limit of 2000")]
 
 
 def test_it_records_before_any_model_and_picks_one_up_without_a_restart(school):
@@ -223,13 +213,17 @@ def test_refresh_learns_a_true_episode_as_an_incident_and_a_false_one_as_normal(
     assert [path.read_bytes() for path in school.run.glob("*/model.safetensors")] == shared
 
 
-def test_a_slight_alert_opens_no_episode_where_the_history_is_too_short_for_the_budget(school):
+def test_a_slight_alert_is_not_sent_where_the_history_is_too_short_for_the_budget(school):
     rows = school.air(14, 1, seed=1).with_columns(
         pl.col("temperature") + pl.Series(np.r_[[0] * 32, [0, 0, 0, 1] * 16 * np.linspace(0, 5, 64)])
     )
-    school.configure(after="[live]\nepisodes_per_day = 1e-5\n")
-    replay(school, school.watched(), rows, size=48)
+    school.configure(after="[live]\nepisodes_per_day = 1e-5\n[episodes.problems.heat]\nharmless = [0, 1]\n")
+    room, sent = school.watched(), []
+    for part in rows.iter_slices(2):
+        replay(school, room, part)
+        sent += part.to_dicts() if school.events() else []
     normal = homeroom.Run(school.run).cell("room-01", "iot").model.normal
     alerts = pl.read_ndjson(school.scores, infer_schema_length=None).filter(alert=1)
     strong = alerts.filter(pl.col("score") > opening_score(normal, AlertSettings(episodes_per_day=1e-5)))
-    assert alerts["time"][0][:16] < strong["time"][0][:16] == school.events()[0]["start"][:16]
+    assert alerts["time"][0] < strong["time"][0] and school.events()
+    assert all(one["time"] >= strong["time"][0][:16] for one in sent)

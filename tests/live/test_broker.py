@@ -143,9 +143,9 @@ def test_episodes_reach_every_destination_after_failures_and_name_no_pupil(
 
     (event,), (notice,) = school.events(), webhook.accepted
     assert heard == [event]
-    assert "heart_rate is 230.0, above the limit of 220" in notice["message"] and event["id"] in notice["message"]
+    assert "heart_rate is 230, above the limit of 220" in notice["message"] and event["id"] in notice["message"]
     assert 'homeroom_readings_total{outcome="malformed",task="band"} 1.0' in metrics
-    kept = "".join(path.name + path.read_text() for path in (school.room / ".live").iterdir())
+    kept = "".join(path.name + path.read_text(errors="replace") for path in (school.room / ".live").iterdir())
     for text in (json.dumps([heard, notice]), metrics, caplog.text, kept):
         assert "wang" not in text and "hook-secret" not in text
 

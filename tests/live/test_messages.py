@@ -165,7 +165,8 @@ def test_a_pupil_without_consent_is_neither_recorded_nor_missed_from_the_moment_
     room.tick(later)
     assert school.recorded("band")["pupil"].to_list() == ["s017", "s018", "s018"]
     assert (len(school.recorded()), school.count("withheld"), school.count("withheld", "band")) == (1, 1, 1)
-    assert not [event for event in school.events() if event["kind"] == "silent"]
+    silent = [(event["task"], event["devices"]) for event in school.events() if event["kind"] == "silent"]
+    assert silent == [("iot", 2)]  # the run's two air sensors, and neither of the pupil's devices
 
     (school.campus / "without-consent.csv").write_text("s017,17\n")
     with pytest.raises(HomeroomError, match=r"without-consent\.csv") as error:

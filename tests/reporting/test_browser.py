@@ -46,12 +46,16 @@ def seen(school, full, tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
     scored = homeroom.score(school.run, school.test)
     many = [
-        replace(one, room=room, episodes=[replace(episode, room=room) for episode in one.episodes])
+        replace(
+            one,
+            room=room,
+            outcome=replace(one.outcome, episodes=[replace(episode, room=room) for episode in one.episodes]),
+        )
         for room in (f"教室 {number:03}" for number in range(100))
         for one in full.findings
         if one.room == school.room
     ]
-    checked = Checked(scored.tables, scored.frames, scored.alerts)
+    checked = Checked(scored.tables, scored.frames, scored.settings, scored.outcomes)
     pages = {
         "report": full.path.read_text(),
         "hundred": report.page(school.run, many, checked, many, [], Words("zh")),

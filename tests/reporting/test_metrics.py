@@ -3,12 +3,10 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import betabinom
 from sklearn import metrics
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import LABEL, Table
-from homeroom.reporting.findings import chance_of_at_least
 from homeroom.reporting.metrics import figures
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -38,10 +36,3 @@ def test_prediction_figures_are_scikit_learns(pairs):
     assert ours == pytest.approx({"mae": metrics.mean_absolute_error(truth, said), "r2": metrics.r2_score(truth, said)})
     ours = found(truth, {"prediction": list(map(str, said))}, kind="classification", classes=tuple("0123"))
     assert ours["f1"] == pytest.approx(metrics.f1_score(truth, said, labels=np.unique(truth), average="macro"))
-
-
-@seeded
-@given(st.integers(0, 60), st.integers(0, 100_000), st.floats(0.5, 50), st.floats(1, 5000))
-def test_the_chance_of_so_many_alerts_is_scipys(alerts, quiet, a, b):
-    rows = alerts + quiet + 1
-    assert chance_of_at_least(alerts, rows, a, b) == pytest.approx(betabinom.sf(alerts - 1, rows, a, b), abs=1e-8)

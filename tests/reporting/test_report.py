@@ -117,6 +117,7 @@ def test_a_chinese_page_has_no_english_but_names(school, read, tmp_path, kind):
 def test_without_labels_or_new_rows_it_says_what_it_can_and_how_to_get_the_rest(school, read, tmp_path):
     bare = {"lab": {"air": pl.read_csv(school.test / "lab" / "air.csv").drop("label", "time").to_pandas()}}
     page = read(homeroom.report(school.run, tmp_path / "r.html", test=bare, campus=school.train).path)
+    assert "3 of 3 rooms need attention" in page.sections["attention"]  # the others sent nothing
     assert page.rows[1][:3] == ["lab", "air 1 device", "No time given"]
     assert "air: learnt together. To measure the gain" in page.sections["gain"]
     page = read(homeroom.report(school.run, tmp_path / "r.html").path)

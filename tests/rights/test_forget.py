@@ -2,7 +2,6 @@ import itertools
 import json
 import re
 import shutil
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -11,13 +10,18 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 import homeroom
-from homeroom.api.marks import digest
 from homeroom.campus.loading import load_table
+from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Settings
 from homeroom.cli import app
-from homeroom.live.episodes import Alert, Episodes
+from homeroom.episodes.episode import digest
+from homeroom.episodes.memory import Memory
+from homeroom.episodes.store import Store
+from homeroom.live.episodes import Episodes
 from homeroom.rights import erasure
 from homeroom.rights.erasure import plan
+
+BEATS = Number(name="beats", limits=(0, 70))
 
 
 def contents(*folders):
@@ -165,23 +169,22 @@ def test_a_room_with_no_row_left_keeps_no_model(campus, band, tmp_path):
 def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path):
     run, live = homeroom.train(campus, tmp_path / "run").folder, campus / "a/.live"
     live.mkdir()
-    episodes = Episodes(campus / "a", ZoneInfo("UTC"))
-    for kind, (device, beats) in itertools.product(("limit", "unusual"), (("band-S017", 333.25), ("band-S016", 71.25))):
-        episodes.add(
-            "band", [Alert(kind, 1.7e9, device, f"beats is {beats}", f"1700000000/{digest(device)}", True)], 1.7e9
-        )
-    episodes.save()
+    episodes, task = Episodes(campus / "a"), Task(name="band", time="time", device="device", numbers=(BEATS,))
+    episodes.follow("band", Settings(), Memory(), is_worn=True)
+    rows = pl.DataFrame({"time": "2023-11-14 22:13", "device": ["band-S017", "band-S016"], "beats": [333.25, 71.25]})
+    episodes.take("band", load_table(rows, task, Settings())[0], None, 1.7e9)
+    episodes.save(1.7e9)
     size = (live / "episodes.jsonl").stat().st_size
     with FileLock(live / "lock"), pytest.raises(homeroom.HomeroomError, match="Stop it"):
         plan(run, campus, person="S017")
 
     plan(run, campus, person="S017").carry_out()
-    text = b"".join(contents(live).values()).decode()
+    text = b"".join(contents(live).values()).decode(errors="replace")
     assert "333.25" not in text and digest("band-S017") not in text
-    assert "71.25" in text and f"/{digest('band-S016')}\n" in text
-    assert len(Episodes(campus / "a", ZoneInfo("UTC")).all()) == 3
+    assert "71.25" in text and f"/{digest('band-S016')}" in text
+    assert len(Store(campus / "a").episodes()) == 2
     assert (live / "episodes.jsonl").stat().st_size == size
-    assert len([json.loads(line) for line in (live / "episodes.jsonl").read_text().splitlines()]) == 3
+    assert len([json.loads(line) for line in (live / "episodes.jsonl").read_text().splitlines()]) == 2
 
 
 def test_what_cannot_be_erased_is_named(campus, tmp_path):

@@ -91,7 +91,7 @@ def _check_out(out: Path, run: Run) -> None:
 def _check(run: Run, test: Source, settings: Given, observe: Observer) -> tuple[Checked, list[Note]]:
     scored = score(run, test, settings=settings, observe=observe)
     frames = {room: {task: pl.DataFrame(rows) for task, rows in own.items()} for room, own in scored.frames.items()}
-    return Checked(scored.tables, frames, scored.alerts), scored.notes
+    return Checked(scored.tables, frames, scored.settings, scored.outcomes), scored.notes
 
 
 def _alone(

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from homeroom.api.marks import marked
 from homeroom.api.options import Given, settings_for
 from homeroom.api.sources import outweighs, settings_of, sources_of
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.loading import Campus, Source, load_campus
 from homeroom.campus.table import Note, Table
+from homeroom.episodes import kept
+from homeroom.episodes.marks import marked
 from homeroom.models.task_model import TaskModel
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import fitting, replay
@@ -80,6 +81,7 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
             model = None
             own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
         run.save_cell(room, task, Cell(model, len(table), tuple(own)))
+        kept.learn(run, room, table, run.manifest.settings)
         if model and model.experts.context:
             run.save_history(room, replay.for_new_model(model, run.history(room, table), table))
 

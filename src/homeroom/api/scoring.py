@@ -1,8 +1,9 @@
 """`score`: new rows through each room's model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,16 @@ from homeroom.campus.layout import is_foreign, is_scored
 from homeroom.campus.loading import Source, load_campus, load_table
 from homeroom.campus.settings import AlertSettings, Settings
 from homeroom.campus.table import Note, Table
+from homeroom.episodes import files
+from homeroom.episodes.air import ranking
+from homeroom.episodes.files import Outcome
 from homeroom.errors import HomeroomError
+from homeroom.reporting import digests, listing
 from homeroom.runs.run import Run
 from homeroom.scoring import offsets
 from homeroom.scoring.history import remembered
 from homeroom.scoring.verdicts import Verdicts, verdicts
-from homeroom.storage import changing, is_taken, writing
+from homeroom.storage import changing, is_taken, write_file, writing
 
 _REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
 
@@ -32,6 +37,23 @@ class Scored:
     tables: dict[str, dict[str, Table]]  # the same rows as they were read
     alerts: AlertSettings
     notes: list[Note]
+    find: Callable[[], list[Outcome]] = field(repr=False)
+    settings: Settings = field(repr=False)
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """For each room and task."""
+        return self.find()
+
+    @property
+    def episodes(self) -> pl.DataFrame:
+        """As in `episodes.csv`."""
+        return listing.episodes(self.outcomes, self.settings)
+
+    @property
+    def air(self) -> pl.DataFrame:
+        """As in `air.csv`."""
+        return ranking((one.room, tally) for one in self.outcomes for tally in one.tallies)
 
 
 def score(
@@ -46,7 +68,7 @@ def score(
     overwrite: bool = False,
     observe: Observer = unobserved,
 ) -> Scored:
-    """Score every room and task of `campus`, and write `out/<room>/<task>.csv` if `out` is given.
+    """Score every room and task of `campus`, and write the scored files and the episodes to `out` if it is given.
 
     The run changes only with `remember`, which keeps what each room has learnt from these rows for the next call.
     """
@@ -78,19 +100,41 @@ def _score(
     results = each(
         "Scoring", lambda place: _judge(run, place[0], loaded.tables[place[0]][place[1]], chosen), places, observe
     )
-    scored = Scored({}, {}, chosen.alerts, notes)
-    if out is not None:
-        with writing(Path(out)):
-            Path(out).mkdir(mode=0o700, parents=True, exist_ok=True)
+    frames: dict[str, dict[str, pl.DataFrame]] = {}
+    scored = Scored({}, {}, chosen.alerts, notes, partial(files.outcomes, run, loaded.tables, frames, chosen), chosen)
     for (room, task), (frame, _) in zip(places, results, strict=True):
-        if out is not None:
-            write_table(frame, Path(out, room, f"{task}.csv"))
+        frames.setdefault(room, {})[task] = frame
         given = campus.get(room, {}).get(task) if isinstance(campus, Mapping) else None
         scored.frames.setdefault(room, {})[task] = _like(given, frame)
         scored.tables.setdefault(room, {})[task] = loaded.tables[room][task]
+    if out is not None:
+        _write(Path(out), frames, scored)
+    for outcome in scored.outcomes if remember else ():
+        if rows := loaded.tables.get(outcome.room, {}).get(outcome.task.name):
+            files.remember(run, outcome, rows)
     for (room, _), (_, learnt) in zip(places, results, strict=True) if remember else ():
         _remember(run, room, learnt)
     return scored
+
+
+def _write(out: Path, frames: dict[str, dict[str, pl.DataFrame]], scored: Scored) -> None:
+    """What an earlier call left, and this one does not replace, goes last."""
+    tables = {out / room / f"{task}.csv": frame for room, own in frames.items() for task, frame in own.items()}
+    tables[out / "episodes.csv"] = scored.episodes
+    if len(air := scored.air):
+        tables[out / "air.csv"] = air
+    with writing(out):
+        out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path, frame in tables.items():
+        write_table(frame, path)
+    episodes = [episode for outcome in scored.outcomes for episode in outcome.episodes]
+    write_file(out / "digest.txt", digests.daily(episodes, scored.settings).encode(errors="replace"))
+    with writing(out):
+        for path in [path for path in (*out.glob("*/*.csv"), *out.glob("air.csv")) if path not in tables]:
+            if path.is_file() and is_scored(path):
+                path.unlink()
+                if not is_taken(path.parent):
+                    path.parent.rmdir()
 
 
 def score_rows(
@@ -125,8 +169,9 @@ def _with_budget(settings: Settings, budget: float | None, episodes_per_day: flo
 
 def _check_out(out: Path, campus: Source, run: Run, *, overwrite: bool) -> None:
     inputs = [run.folder, *([] if isinstance(campus, Mapping) else [Path(campus)])]
+    own = out / "episodes.csv", out / "air.csv"
     holds_data = is_foreign(out) or any(
-        SUFFIX.search(path.name) and not is_scored(path) for path in out.glob("*/**/*.*") if path.is_file()
+        SUFFIX.search(path.name) and not is_scored(path) for path in (*out.glob("*/**/*.*"), *own) if path.is_file()
     )
     if holds_data or out.resolve() in map(Path.resolve, inputs):
         raise HomeroomError(
@@ -143,6 +188,7 @@ def _has_model(run: Run, room: str, task: str) -> bool:
 def _judge(run: Run, room: str, table: Table, settings: Settings) -> Verdicts:
     model = run.cell(room, table.task.name).model
     assert model is not None
+    model = model.with_holidays(settings.holidays)
     if model.experts.context and model.experts.context.bearings:
         offsets.check(table, model.experts.context.bearings.spellings)
     return verdicts(model, table, settings.alerts, run.history(room, table) if model.experts.context else None)

@@ -21,10 +21,15 @@ from homeroom.errors import HomeroomError
 _MOST_SUMMARIES = 6  # rows
 
 
+class NoReadings(HomeroomError):
+    """Of one room and task. The others go on without it."""
+
+
 def build_table(
     sheets: list[Sheet], task: Task, declared: TaskSettings, source: str, *, for_scoring: bool
 ) -> tuple[Table, list[str]]:
     """The table, and notes on what was left out."""
+    task = quantities.with_declared_limits(task, declared)
     features = [_features(sheet, task) for sheet in sheets]
     taken = {key(name) for name in (task.label or "label", task.group, *declared.ignore) if name}
     free, when = [], []
@@ -34,7 +39,7 @@ def build_table(
         others = [name for name in free[-1] if key(name) not in map(key, task.ids)]
         when.append(time_columns(sheet, task.time, task.time_of_day, others) if task.time else [])
     kin = Kin([(sheet, columns[0]) for sheet, columns in zip(sheets, when, strict=True) if columns])
-    frames, carried = [], []
+    frames, carried, failed = [], [], set[tuple[str, str]]()
     for sheet, own, names, columns in zip(sheets, features, free, when, strict=True):
         numeric = [number.name for number in task.numbers if number.name in own]
         label = sheet.get(task.label) if task.kind == "regression" else None
@@ -51,6 +56,9 @@ def build_table(
             series = [ids for ids in (roles[PERSON], roles[DEVICE]) if ids is not None]
             roles[TIME] = read_times(sheet, columns, series, kin)
         frames.append(_frame(sheet, own, task, declared, roles))
+        for name, codes in sheet.failed.items():
+            whose = frames[-1].filter(codes).select(pl.coalesce(DEVICE, PERSON, pl.lit("")).unique()).to_series()
+            failed.update((one, name) for one in whose)
         carried.append(_carried(sheet, task, names, [*columns, person, device]))
         if columns and not for_scoring and (summaries := _summaries(frames[-1], columns[0])) is not None:
             sheet.notes.append(f"left out rows of units or totals: {summaries.sum():,}")
@@ -58,12 +66,17 @@ def build_table(
 
     heights = [len(frame) for frame in frames]
     notes = [f"{sheet.source}: {note}" if len(sheets) > 1 else note for sheet in sheets for note in sheet.notes]
-    table = Table(task, source, _stack(frames, heights), _stack(carried, heights), _held(sheets, heights, task))
+    table = Table(
+        task, source, _stack(frames, heights), _stack(carried, heights), _held(sheets, heights, task), frozenset(failed)
+    )
     if for_scoring:
         return table, notes
     if all(table.frame[name].null_count() == len(table) for name in task.feature_names):
         blank = listing(task.feature_names)
-        raise HomeroomError(f"{source} has no readings: every cell of {blank} is empty. Export it again, or remove it.")
+        raise NoReadings(
+            f"{source} has no readings: every cell of {blank} is empty or a failed reading. Check its sensor, and "
+            "export it again."
+        )
     if len(sheets) > 1 and task.time:
         rows = len(table)
         table = without_repeats(table, heights)
@@ -209,6 +222,7 @@ def _readings(
         failed |= values.is_in(list(number.failed))
         sheet.notes.append(f"converted {column.name!r} to {number.scale}")
     if count := failed.sum():
+        sheet.failed[number.name] = failed.fill_null(False)
         sheet.notes.append(f"failed readings of {column.name!r}, read as missing: {count:,}")
         return values.set(failed.fill_null(False), None)
     return values

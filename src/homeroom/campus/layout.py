@@ -13,7 +13,7 @@ REFUSED, AGREED = "without-consent.csv", "with-consent.csv"
 LISTS = (REFUSED, AGREED)
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|thumbs\.db$|desktop\.ini$|homeroom-ledger\.jsonl", re.IGNORECASE)
 _PROSE = re.compile(r"(readme|licen[cs]e|notes?|说明)\.txt", re.IGNORECASE)
-_SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction)\b")
+_SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction|peak,reason,action|hours_above_1500)\b")
 
 
 class NoRooms(HomeroomError):
@@ -31,7 +31,7 @@ def find_files(folder: Path) -> tuple[dict[str, dict[str, list[Path]]], list[Not
             if room.name in (FILE_NAME, ROSTER, *LISTS):
                 continue
             skipped: list[str] = []
-            if not room.is_dir() or is_foreign(room):
+            if not room.is_dir() or is_foreign(room) or holds_episodes(room):
                 notes.append(Note(None, None, f"skipped {room.name}, which is not a room's folder"))
                 continue
             for entry in _entries(room):
@@ -61,6 +61,11 @@ def _entries(folder: Path) -> list[Path]:
 def is_foreign(folder: Path) -> bool:
     """Whether a folder is a run, or another campus."""
     return (folder / "run.json").exists() or (folder / FILE_NAME).exists()
+
+
+def holds_episodes(folder: Path) -> bool:
+    """Whether `score` wrote into this folder."""
+    return (path := folder / "episodes.csv").is_file() and is_scored(path)
 
 
 def is_scored(path: Path) -> bool:

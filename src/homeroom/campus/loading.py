@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from homeroom.campus import consent as consents
+from homeroom.campus.conversion import NoReadings
 from homeroom.campus.layout import ROSTER, find_files
 from homeroom.campus.names import key, listing, suggestion
 from homeroom.campus.people import Consent
@@ -85,14 +86,34 @@ def load_campus(
             f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
         )
     tables: dict[str, dict[str, Table]] = {}
+    unread: list[NoReadings] = []
     for name, by_room in parts.items():
         if known and for_scoring and name not in known_tasks:
             notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
             continue
-        sheets = reader.prepare(name, {room: reader.open(room, name, given) for room, given in by_room.items()})
+        sheets, empty = {}, {}
+        for room, given in by_room.items():
+            try:
+                sheets[room] = reader.open(room, name, given)
+            except NoReadings as error:
+                empty[room] = error
+        sheets = reader.prepare(name, sheets) if sheets else {}
         for room in list(sheets):
-            where = source_of(by_room[room], f"{room}/{name}")
-            tables.setdefault(room, {})[name] = reader.read(room, name, sheets.pop(room), where)
+            try:
+                table = reader.read(room, name, sheets.pop(room), source_of(by_room[room], f"{room}/{name}"))
+            except NoReadings as error:
+                empty[room] = error
+            else:
+                tables.setdefault(room, {})[name] = table
+        if len(empty) == len(by_room) and name in reader.tasks.keys() - known_tasks.keys():  # it has nothing to send
+            reader.tasks[name] = reader.tasks[name].model_copy(update={"unit": "kept"})
+        unread += empty.values()
+        notes += [
+            Note(None, name, f"{room} is left out, since none of its readings is usable; check its sensor")
+            for room in empty
+        ]
+    if not tables and unread:
+        raise unread[0]
     if not tables and reader.withheld:
         why = reader.withheld[0]
         if why.text == NO_CONSENT:

@@ -14,6 +14,7 @@ from homeroom.campus import quantities as known
 from homeroom.campus.cells import as_text, identifier, person_id, translate
 from homeroom.campus.limits import check_shape
 from homeroom.campus.names import key, named_for
+from homeroom.campus.quantities import with_declared_limits
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import TaskSettings
 from homeroom.campus.sheet import Sheet, by_key
@@ -149,7 +150,7 @@ def shaped(sheets: list[Sheet], task: Task, declared: TaskSettings, source: str)
     long, wide = list[Sheet](), list[Sheet]()
     for sheet in sheets:
         (long if _is_long(sheet, task, declared) else wide).append(sheet)
-    return [_pivot(long, task, declared, source), *wide] if long else sheets
+    return [_pivot(long, with_declared_limits(task, declared), declared, source), *wide] if long else sheets
 
 
 def _when(sheet: Sheet, task: Task) -> list[pl.Series]:

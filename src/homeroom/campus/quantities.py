@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.names import key, words
-from homeroom.campus.schema import Number, Scale
-from homeroom.campus.settings import ColumnSettings
+from homeroom.campus.schema import Number, Scale, Task
+from homeroom.campus.settings import UNDECLARED, ColumnSettings, TaskSettings
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ QUANTITIES = {
         (5, 98),
         (15, 95),
     ),
-    # No lower limit: a loose wristband reports pulses far below a real one.
+    # No lower limit for one reading, which a loose wristband would break. A low pulse must last to count.
     "heart-rate": Quantity(
         "heart rate",
         "bpm",
         r"heart ?(rate|beat)|(?<!per )(?<!km )\bhr\b|\bpulse?(rate)?\b|\bbpm\b|beats? per min|herzfrequenz|心率|脉搏",
         r"bpm\b|次 ?分|count min|per min",
-        (40, 200),
+        (25, 250),
         (-1, 0, 255),
         (0, 220),
         (40, 200),
@@ -181,6 +181,22 @@ def describe(name: str, declared: ColumnSettings, columns: list[pl.Series]) -> N
         defaults["failed"] += known.failed[:3]  # a code is sent as it is, or converted like a reading
     scale = scale if quantity == "temperature" else None
     return Number.model_validate({"name": name, "quantity": quantity, "scale": scale} | defaults | given)
+
+
+def with_declared_limits(task: Task, declared: TaskSettings) -> Task:
+    """Limits need no training, so those of the settings at hand go before those that a run has."""
+    told = {key(name): one.limits for name, one in declared.columns.items()}
+
+    def limits(number: Number) -> tuple[float, float] | None:
+        if (own := told.get(key(number.name))) or number.quantity is None:
+            return own
+        low, high = QUANTITIES[number.quantity].limits
+        return tuple(converted((low, high), "°C", "°F").tolist()) if number.scale == "°F" else (low, high)
+
+    if declared is UNDECLARED or all(limits(number) == number.limits for number in task.numbers):
+        return task
+    numbers = tuple(number.model_copy(update={"limits": limits(number)}) for number in task.numbers)
+    return task.model_copy(update={"numbers": numbers})
 
 
 def limits_in_words(number: Number) -> str | None:

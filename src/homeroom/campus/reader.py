@@ -8,7 +8,7 @@ from typing import Any
 
 from homeroom.campus import consent as consents
 from homeroom.campus import long_table
-from homeroom.campus.conversion import build_table
+from homeroom.campus.conversion import NoReadings, build_table
 from homeroom.campus.files import read_sheet
 from homeroom.campus.header import check_headers
 from homeroom.campus.inference import draft_task, with_own_columns
@@ -20,7 +20,6 @@ from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import UNDECLARED, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet, by_key, frame_sheet
 from homeroom.campus.table import Note, Table
-from homeroom.errors import HomeroomError
 
 Rooms = dict[str, list[Sheet]]
 NO_CONSENT = "skipped, since all of its rows belong to people without consent"
@@ -58,7 +57,7 @@ class Reader:
         declared = self._settings.tasks.get(name, UNDECLARED)
         sheets = opened(parts, room, name, self._settings, declared, for_scoring=self._for_scoring)
         if not self._for_scoring and not any(map(len, sheets)):
-            raise HomeroomError(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
+            raise NoReadings(f"{sheets[0].source} has a header but no rows. Export it again, or remove it.")
         return sheets
 
     def prepare(self, name: str, rooms: Rooms) -> Rooms:

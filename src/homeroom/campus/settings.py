@@ -6,7 +6,7 @@ import reprlib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -23,6 +23,8 @@ Method = Literal["p-admm", "admm", "fedavg", "fedavgm", "ditto", "tmc", "alone",
 Topology = Literal["star", "tree", "ring", "mesh"]
 ExpertName = Literal["network", "mixtures", "trees", "own", "context"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
+EpisodeKind = Literal["unusual", "changed", "limit", "silent", "dead", "stuck", "implausible", "gap"]
+Severity = Literal["note", "today", "urgent"]  # in rising order
 QuantityName = Literal["co2", "temperature", "humidity", "heart-rate", "none"]
 
 
@@ -57,6 +59,12 @@ def _codec(name: str) -> str:
     except (LookupError, UnicodeError):
         raise ValueError('name an encoding such as "utf-8", "gbk" or "cp1252"') from None
     return name
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]\w{0,39}", name, re.ASCII):
+        raise ValueError("it ends the name of an environment variable, so use letters, digits and _")
+    return name.upper()
 
 
 def folder_name(name: str) -> str:
@@ -186,6 +194,56 @@ class AlertSettings(Section):
     episodes_per_day: Annotated[float, Field(gt=0)] | None = None
 
 
+class Level(Section):
+    """A reading that must not stay above or below a value."""
+
+    column: str  # a quantity, or words of a column's name
+    task: str | None = None
+    above: float | None = None
+    below: float | None = None
+    minutes: Annotated[float, Field(ge=0, le=40_320)] = 0
+    readings: Annotated[int, Field(ge=1, le=100_000)] = 1
+    severity: Severity = "today"
+
+    @model_validator(mode="after")
+    def _one_side(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError("give each level either `above` or `below`")
+        return self
+
+
+class Problem(Section):
+    """What staff are told of an odd reading. A text may be a table by language."""
+
+    columns: tuple[str, ...] = ()  # quantities, or words of a column's name
+    direction: Literal["high", "low"] | None = None
+    name: str | dict[Literal["en", "zh"], str] = ""
+    action: str | dict[Literal["en", "zh"], str] = ""
+    severity: Severity = "today"
+    harmless: Bounds | None = None  # an odd reading within these is only a note
+    shared: bool = False  # one episode for all of the room's devices
+
+
+class Route(Section):
+    """Which episodes go to the addresses in HOMEROOM_NOTIFY_<to>. An empty list stands for all."""
+
+    to: Annotated[str, AfterValidator(_variable)]
+    tasks: tuple[str, ...] = ()
+    kinds: tuple[EpisodeKind, ...] = ()
+    problems: tuple[str, ...] = ()
+    severities: tuple[Literal["today", "urgent"], ...] = ()
+    rooms: tuple[str, ...] = ()
+    digest: bool = True  # whether what is not urgent waits for the daily digest
+
+
+class EpisodeSettings(Section):
+    language: Literal["en", "zh"] = "en"
+    digest_hour: Annotated[int, Field(ge=0, le=23)] = 7
+    levels: tuple[Level, ...] = ()
+    problems: dict[str, Problem] = {}
+    routes: tuple[Route, ...] = ()
+
+
 class TopicSettings(Section):
     """Whose readings a topic carries. What is not given here may come from the topic's own levels."""
 
@@ -218,6 +276,7 @@ class Settings(Section):
     privacy: PrivacySettings = PrivacySettings()
     training: TrainingSettings = TrainingSettings()
     alerts: AlertSettings = AlertSettings()
+    episodes: EpisodeSettings = EpisodeSettings()
     tasks: dict[str, TaskSettings] = {}
     live: LiveSettings = Field(default=LiveSettings(), exclude=True)  # topics may name pupils, so no run keeps them
 
@@ -269,4 +328,5 @@ def _section(path: list[str]) -> Any:
     section: Any = Settings
     for part in path:
         section = get_args(section)[1] if get_args(section) else section.model_fields[part].annotation
+        section = get_args(section)[0] if get_origin(section) is tuple else section
     return section

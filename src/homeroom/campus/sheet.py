@@ -47,6 +47,7 @@ class Sheet:
     guessed: bool = False  # the names are a row of a file that was taken for its header
     room: str = ""
     owner: str | None = None  # whom the file is named after, if it is one of a folder's
+    failed: dict[str, pl.Series] = field(default_factory=dict, init=False)  # by feature: the rows with a failure's code
     _numbers: dict[tuple[str, str], Numbers] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:

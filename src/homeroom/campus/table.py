@@ -29,6 +29,7 @@ class Table:
     frame: pl.DataFrame
     carried: pl.DataFrame
     held: pl.DataFrame | None = None  # for long tables, by feature: True where a value repeats an earlier row's reading
+    failed: frozenset[tuple[str, str]] = frozenset()  # each device, else pupil, and column that gave a failure's code
 
     def __len__(self) -> int:
         return self.frame.height

@@ -48,12 +48,21 @@ def episodes(
     campus: Campus = Path(),
     room: Annotated[str | None, Option(metavar="NAME", help="Only this room's.")] = None,
     last: Annotated[int, Option(min=1, help="How many to show.")] = 20,
+    notes: Annotated[bool, Option("--notes", help="Also those that are too slight to send.")] = False,
+    air: Annotated[bool, Option("--air", help="Rank the rooms by their hours of stale air instead.")] = False,
 ) -> None:
     """List the latest episodes, with the devices that alerts leave unnamed."""
+    from homeroom.campus.loading import find_settings
     from homeroom.live import review
+    from homeroom.reporting.listing import Wording
 
+    if air:
+        rows = [(name, *(f"{one:.1f}" for one in hours)) for name, *hours in review.air(campus).rows()]
+        display.table(("Room", "Hours measured", "Above 1,000 ppm", "Above 1,500 ppm"), rows)
+        return
+    words = Wording(find_settings(campus))
     display.table(
-        ("Episode", "Room", "Task", "Start", "End", "Devices", "Reason", "Marked"),
+        ("Episode", "Room", "Task", "Start", "End", "Devices", "Severity", "Reason", "Marked"),
         [
             (
                 one.id,
@@ -62,10 +71,11 @@ def episodes(
                 f"{one.start:%Y-%m-%d %H:%M}",
                 f"{one.end:%Y-%m-%d %H:%M}" if one.end else "open",
                 ", ".join(devices),
-                one.reason,
+                one.severity,
+                f"{words.name(one.problem)}: {words.reason(one)}",
                 None if true is None else str(true).lower(),
             )
-            for one, devices, true in review.episodes(campus, room=room, last=last)
+            for one, devices, true in review.episodes(campus, room=room, last=last, notes=notes)
         ],
     )
 

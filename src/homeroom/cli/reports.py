@@ -77,8 +77,9 @@ def demo(
 
 
 def _show(written: "Report") -> None:
-    if checked := {finding.room for finding in written.findings if finding.rows}:
+    if any(finding.rows for finding in written.findings):
+        checked = {finding.room for finding in written.findings}
         marked = {finding.room for finding in written.findings if finding.needs_attention}
-        episodes = sum(len(finding.episodes) for finding in written.findings)
+        episodes = sum(len(finding.pressing) for finding in written.findings)
         display.say(f"Rooms that need attention: {len(marked)} of {len(checked)}. Episodes: {episodes:,}.")
     display.say(f"Open {written.path} in a browser.", "bold")

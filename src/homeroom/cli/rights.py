@@ -111,7 +111,7 @@ def _show(erasure: "Erasure") -> None:
     else:
         display.say("No such row was found. Check the request, unless this finishes an erasure that was interrupted.")
     also = [f"remove {path}, which may hold their rows" for path in erasure.leftovers]
-    also += [f"clear {len(erasure.episodes):,} files of live episodes"] * bool(erasure.episodes)
+    also += [f"clear the live episodes of {len(erasure.episodes):,} rooms"] * bool(erasure.episodes)
     display.notes([*also, "fit every room's own experts again, which spends no privacy"], "It would also")
     display.notes(erasure.notes, "Worth a look")
     display.say(f"\n{erasure.beyond_recall}\n")

@@ -14,7 +14,7 @@ from homeroom.cli.options import Budget, CampusFolder, Episodes, Overwrite, RunF
 def score(
     run: RunFolder,
     campus: CampusFolder,
-    out: Annotated[Path, Option(metavar="DIR", help="Gets a CSV for each room and task.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets a CSV for each room and task, and the episodes.")],
     budget: Budget = None,
     episodes_per_day: Episodes = None,
     remember: Annotated[
@@ -43,6 +43,11 @@ def score(
         alerts = sum(int(frame["alert"].sum()) for frame in frames) if "reason" in frames[0] else None
         rows.append((task, len(frames), sum(map(len, frames)), alerts))
     display.table(("Task", "Rooms", "Rows", "Alerts"), rows)
+    severities = [episode.severity for outcome in scored.outcomes for episode in outcome.episodes]
+    display.say(
+        f"Episodes: {severities.count('urgent'):,} urgent, {severities.count('today'):,} for today, and "
+        f"{severities.count('note'):,} notes. See {out / 'digest.txt'} and {out / 'episodes.csv'}."
+    )
     display.notes(worded(scored.notes))
 
 

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
-from homeroom.api.marks import digest
+from homeroom.episodes.episode import digest
 from homeroom.live.notices import Notices
 from homeroom.live.recording import replace
 

@@ -1,194 +1,165 @@
-"""Alerts gathered into episodes, and the journal of their starts and ends. Nothing here spells an id."""
+"""A watched room's episodes: the engine's work put into the store, and what is to be sent into the journal."""
 
-import hmac
 import json
-import re
-import secrets
+import logging
 from collections.abc import Iterable, Mapping
-from datetime import datetime
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+import polars as pl
 
-from homeroom.api.marks import FOLDER, digest, rows_path
+from homeroom.campus.settings import Settings
+from homeroom.campus.table import TIME, Table
+from homeroom.episodes import oddness
+from homeroom.episodes.air import Tally, Void
+from homeroom.episodes.engine import Engine
+from homeroom.episodes.episode import Sign, digest
+from homeroom.episodes.gathering import Event, Gathering
+from homeroom.episodes.marks import row_keys
+from homeroom.episodes.memory import Memory
+from homeroom.episodes.oddness import Judged
+from homeroom.episodes.store import FOLDER, JOURNAL, Store
 from homeroom.errors import HomeroomError
 from homeroom.live.recording import append
-from homeroom.scoring import changes
-from homeroom.storage import write_file, writing
+from homeroom.reporting.listing import Wording
+from homeroom.storage import stamp
 
-JOURNAL = "episodes.jsonl"
-GAP = 3600  # seconds; alerts closer than this are one episode, as thresholds assume
-_GIVEN_UP = 31 * 86_400  # a device that has been silent for so long is taken to be retired
-_MOST_SOURCES = 50  # listed for one episode
-_CATEGORY = re.compile(r' is ".*"\)')  # a reason's quoted values, which may be names
-
-Kind = Literal["unusual", "changed", "limit", "silent", "gap"]
+_SAVED_EVERY = 30.0  # seconds; a crash loses at most so much of a spell that had not yet been told
+_log = logging.getLogger("homeroom.live")
 
 
-class Alert(NamedTuple):
-    kind: Kind
-    time: float  # seconds since 1970
-    series: str
-    reason: str
-    row: str  # its key, for marks
-    opens: bool  # whether it is enough to start an episode, or only to prolong one
-    column: str = ""  # of a change
-
-
-class Episode(BaseModel):
-    id: str
-    room: str
-    task: str
-    kind: Kind
-    start: datetime
-    end: datetime | None = None
-    reason: str
-    readings: int = 0  # that raised an alert
-    sources: list[str] = []  # digests of its devices' ids, which stay in the room's folder
-
-    def line(self) -> str:
-        """As JSON that may leave the room."""
-        event = {"event": "end" if self.end else "start"}
-        return json.dumps(event | self.model_dump(mode="json", exclude={"sources"}), ensure_ascii=False)
-
-
-class _Open(BaseModel):
-    episode: Episode
-    last: float  # the time of its latest alert
-    touched: float  # when that arrived
-    silent: list[str] = []  # the sources that have yet to come back
-
-
-_OPEN = TypeAdapter(dict[str, _Open])
+@dataclass
+class _Task:
+    engine: Engine
+    gathering: Gathering
+    tallies: list[Tally] = field(default_factory=list)
+    void: set[Void] = field(default_factory=set)
+    rows: dict[str, list[str]] = field(default_factory=dict)  # by episode
+    expected: set[str] = field(default_factory=set)  # the sources that the run knows
+    is_saved: bool = True
+    saved: float = 0.0  # when
 
 
 class Episodes:
-    def __init__(self, room: Path, zone: ZoneInfo) -> None:
-        self._room, self._zone, self._path = room, zone, room / FOLDER / "open.json"
-        self._events: list[Episode] = []
-        self._rows: dict[str, list[str]] = {}
-        self._saved = self._path.read_bytes() if self._path.exists() else b"{}"
-        try:
-            self._open = _OPEN.validate_json(self._saved)
-        except ValidationError:
-            raise HomeroomError(f"{self._path} is damaged. Remove it: only open episodes are lost.") from None
-
-    @cached_property
-    def _secret(self) -> bytes:
-        path = self._room / FOLDER / "secret"
-        if not path.exists():
-            with writing(path):
-                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_file(path, secrets.token_hex(32).encode())
-        return path.read_bytes()
+    def __init__(self, room: Path) -> None:
+        self._room, self._store = room, Store(room)
+        self._tasks: dict[str, _Task] = {}
+        self._next_try = 0.0
+        self._version: object = None
 
     def __len__(self) -> int:
-        return len(self._open)
+        """How many are open, without the notes."""
+        return sum(one.severity != "note" for task in self._tasks.values() for one in task.gathering.open)
 
-    def add(self, task: str, alerts: Iterable[Alert], now: float) -> None:
-        for alert in sorted(alerts, key=lambda alert: alert.time):
-            source = digest(alert.series)
-            # The budget counts a task's episodes. A limit has no budget, and one pupil's must not hide another's.
-            place = f"{task}/{alert.kind}/{source if alert.kind == 'limit' else alert.column}"
-            if place in self._open and alert.time - self._open[place].last >= _gap(alert.kind):
-                self._end(place, self._open[place].last)
-            if place not in self._open:
-                if not alert.opens:
-                    continue
-                reason = _CATEGORY.sub(" has a value that is new to this room", alert.reason)
-                self._start(place, task, alert.kind, alert.time, reason, [source], now)
-            found = self._open[place]
-            found.last, found.touched = max(found.last, alert.time), now
-            found.episode.readings += 1
-            if source not in found.episode.sources and len(found.episode.sources) < _MOST_SOURCES:
-                found.episode.sources.append(source)
-            if alert.kind != "changed":  # the row that tells a change is no incident, however it is marked
-                self._rows.setdefault(found.episode.id, []).append(alert.row)
+    def follow(self, task: str, settings: Settings, trained: Memory, *, is_worn: bool) -> None:
+        """Begin with a task, or go on under new settings. `trained` is what a run knows of its devices."""
+        self._words = Wording(settings)
+        own = self._tasks.get(task)
+        memory = own.engine.memory if own else self._store.memory(task) or Memory()
+        for source in trained.devices.keys() - memory.devices.keys():
+            memory.devices[source] = replace(trained.devices[source], name=None)
+            for rule, spells in trained.spells.items():
+                memory.spells.setdefault(rule, {}).update({source: spells[source]} if source in spells else {})
+        engine = Engine(task, settings, memory, is_worn=is_worn)
+        if own:
+            own.engine = engine
+        else:
+            recent = self._store.recent(task)
+            self._tasks[task] = _Task(
+                engine, Gathering(self._room.name, task, settings.timezone, self._store.secret, recent)
+            )
+        self._tasks[task].expected = set(trained.devices)
 
-    def expire(self, task: str, latest: float, now: float) -> None:
-        """End what has had no alert for long enough, by the task's `latest` reading or by the clock."""
-        for place, found in self._of(task):
-            kind = found.episode.kind
-            if kind != "silent" and max(latest - found.last, now - found.touched) >= _gap(kind):
-                self._end(place, found.last)
+    def is_worn(self, task: str) -> bool:
+        return self._tasks[task].engine.is_worn
 
-    def listen(self, task: str, heard: Mapping[str, float], patience: float, now: float, *, opens: bool = True) -> None:
-        """End episodes of silence and, if it `opens`, start them. Devices that fall silent within an hour share one."""
-        times = {digest(series): time for series, time in heard.items() if now - time < _GIVEN_UP}
-        silent = {source for source, time in times.items() if patience and now - time > patience}
-        for place, found in self._of(task):
-            if found.episode.kind == "silent":
-                back = [times.get(source, now) for source in found.silent]
-                found.silent = [source for source in found.silent if source in silent]
-                silent -= set(found.silent)
-                if not found.silent:
-                    self._end(place, max(back))
-        if not (silent and opens):
-            return
-        recent = (one for _, one in self._of(task) if one.episode.kind == "silent" and now - one.touched < GAP)
-        if (joined := next(recent, None)) is None:
-            who = "a device has" if len(silent) == 1 else f"{len(silent)} devices have"
-            reason = f"{who} sent no reading for {patience / 60:g} minutes"
-            start = min(times[source] for source in silent)
-            joined = self._start(f"{task}/silent/{now}", task, "silent", start, reason, sorted(silent), now)
-        joined.silent += sorted(silent)
-        joined.episode.sources = sorted({*joined.episode.sources, *silent})
+    def take(self, task: str, table: Table, judged: Judged | None, now: float) -> None:
+        own = self._tasks[task]
+        timed, times = table, table.frame[TIME]
+        if times.has_nulls():  # as in a task that was trained without times
+            timed = replace(
+                table, frame=table.frame.with_columns(times.fill_null(pl.lit(round(now * 1e6)).cast(times.dtype)))
+            )
+        checked, own.is_saved = own.engine.take(timed, judged), False
+        own.tallies += checked.tallies
+        own.void.update(checked.void)
+        keys = row_keys(table).to_list() if any(sign.rows for sign in checked.signs) else []
+        self._add(task, checked.signs, now, keys)
+
+    def listen(self, task: str, heard: Mapping[str, float], started: float, now: float, *, opens: bool) -> None:
+        """Begin and end silences, by when each series was last `heard`, and end what has been quiet.
+
+        A device that the run knows, and that has not been heard, has been silent since the watch `started`.
+        """
+        own, sources = self._tasks[task], {digest(series): time for series, time in heard.items()}
+        expected = own.expected - {digest("")} if heard else own.expected  # files without ids, and a feed with them
+        for source in expected - sources.keys():
+            device = own.engine.memory.devices.get(source)
+            sources[source] = device.silent if device and device.silent else started
+        self._add(task, own.engine.listen(sources, now, opens=opens), now)
+        own.gathering.expire(max(heard.values(), default=0), now, own.engine.holds)
 
     def add_gap(self, task: str, start: float, end: float, reason: str) -> None:
         """A gap is over by the time that it is known."""
-        self._start(f"{task}/gap/", task, "gap", start, reason, [], end)
-        self._end(f"{task}/gap/", end)
+        own = self._tasks[task]
+        own.gathering.end(own.gathering.add(own.engine.lost(start, end, reason), end))
 
-    def save(self) -> list[Episode]:
-        """Put all changes on disk, and return the starts and ends among them."""
-        for name, rows in self._rows.items():
-            append(rows_path(self._room, name), "".join(f"{row}\n" for row in rows).encode())
-        events, self._events, self._rows = self._events, [], {}
-        for episode in events:
-            write_file(self._room / FOLDER / f"{episode.id}.episode", episode.model_dump_json().encode())
+    def save(self, now: float) -> list[Event]:
+        """Put all changes on disk, and return what is to be sent."""
+        events = [event for own in self._tasks.values() for event in own.gathering.events]
+        # The journal goes first: an episode that is stored but was never announced would not be announced again.
         if events:
-            append(self._room / FOLDER / JOURNAL, "".join(f"{episode.line()}\n" for episode in events).encode())
-        if (state := _OPEN.dump_json(self._open)) != self._saved:
-            write_file(self._path, state)
-            self._saved = state
+            append(self._room / FOLDER / JOURNAL, "".join(f"{self._line(event)}\n" for event in events).encode())
+        for task, own in self._tasks.items():
+            own.gathering.events = []
+            is_due = own.gathering.changed or (not own.is_saved and abs(now - own.saved) >= _SAVED_EVERY)
+            if is_due and now >= self._next_try:
+                self._store_task(task, own, now)
         return events
 
-    def all(self) -> list[Episode]:
-        """Every episode of the room, oldest first."""
-        found = {}
-        for path in (self._room / FOLDER).glob("*.episode"):
-            try:
-                found[path.stem] = Episode.model_validate_json(path.read_bytes())
-            except ValidationError:
-                raise HomeroomError(f"{path} is damaged. Remove it.") from None
-        found |= {one.episode.id: one.episode for one in self._open.values()}
-        return sorted(found.values(), key=lambda episode: (episode.start, episode.id))
+    def _store_task(self, task: str, own: _Task, now: float) -> None:
+        """Alerts must go on while the store cannot be used."""
+        try:
+            self._store.save(own.gathering.changed.values(), own.rows)
+            own.gathering.changed, own.rows = {}, {}
+            self._store.save_memory(task, own.engine.memory, own.tallies, own.void)
+            own.tallies, own.void, own.is_saved, own.saved = [], set(), True, now
+        except HomeroomError as error:
+            self._next_try = now + _SAVED_EVERY
+            _log.warning("%s Episodes are still sent, but cannot be listed or marked.", error)
 
-    def _of(self, task: str) -> list[tuple[str, _Open]]:
-        return [(place, found) for place, found in self._open.items() if found.episode.task == task]
+    def _add(self, task: str, signs: Iterable[Sign], now: float, keys: list[str] | None = None) -> None:
+        gathering = self._tasks[task].gathering
+        if keys and (version := stamp(self._store.path)) != self._version:
+            with suppress(HomeroomError):  # saving says why
+                self._version, marked = version, set(self._store.marks())
+                for own in self._tasks.values():
+                    own.gathering.marked = marked
+        for sign in signs:
+            episode = gathering.add(replace(sign, reason=oddness.discreet(sign.reason)), now)
+            if keys and sign.rows:
+                self._tasks[task].rows.setdefault(episode.id, []).extend(keys[row] for row in sign.rows)
 
-    def _start(
-        self, place: str, task: str, kind: Kind, time: float, reason: str, sources: list[str], now: float
-    ) -> _Open:
-        # The same alerts give the same id, so a start that a crash repeats can be recognised.
-        # Without the room's secret, a reader could try each pupil's id until one gave this name.
-        what = place if kind == "changed" else f"{task}/{kind}"  # one row may tell of several columns
-        name = hmac.digest(self._secret, f"{what}/{time}/{sources}".encode(), "sha256").hex()[:10]
-        start = datetime.fromtimestamp(time, self._zone)
-        episode = Episode(
-            id=name, room=self._room.name, task=task, kind=kind, start=start, reason=reason, sources=sources
-        )
-        self._events.append(episode.model_copy(update={"readings": int(kind not in ("silent", "gap"))}, deep=True))
-        self._open[place] = _Open(episode=episode, last=time, touched=now)
-        return self._open[place]
-
-    def _end(self, place: str, time: float) -> None:
-        episode = self._open.pop(place).episode
-        self._events.append(episode.model_copy(update={"end": datetime.fromtimestamp(time, self._zone)}))
-
-
-def _gap(kind: Kind) -> float:
-    return changes.GAP if kind == "changed" else GAP
+    def _line(self, event: Event) -> str:
+        """As JSON that may leave the room."""
+        one = event.episode
+        fields = {
+            "event": event.name,
+            "id": one.id,
+            "room": one.room,
+            "task": one.task,
+            "kind": one.kind,
+            "start": one.start and one.start.isoformat(),
+            "end": one.end.isoformat() if event.name == "end" and one.end else None,
+            "reason": one.reason,
+            "readings": one.readings,
+            "severity": one.severity,
+            "problem": one.problem,
+            "name": self._words.name(one.problem),
+            "action": self._words.action(one.problem),
+            "count": one.count,
+            "replaced": one.replaced,
+            "devices": len(one.sources),
+        }
+        return json.dumps(fields, ensure_ascii=False)

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from homeroom.api.marks import digest
 from homeroom.campus.people import Consent, People
 from homeroom.campus.quantities import is_of_a_body
 from homeroom.campus.settings import TopicSettings
+from homeroom.episodes.episode import digest
 from homeroom.live.broker import WINDOW, Message
 from homeroom.live.clocks import Clocks, Stamp, read_stamp
 from homeroom.live.columns import UNAVAILABLE, Columns

@@ -1,98 +1,143 @@
-"""Sending the journal to MQTT and through Apprise. Each destination keeps its own place in it, on disk."""
+"""Sending the journal and the daily digest. Each destination has a thread, and keeps its own place on disk."""
 
-import json
 import logging
-import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
-from apprise import Apprise, NotifyFormat, NotifyType
+from pydantic import BaseModel
 
-from homeroom.api.marks import digest
-from homeroom.errors import HomeroomError
-from homeroom.live.broker import Broker
-from homeroom.live.episodes import JOURNAL
+from homeroom.campus.settings import Settings
+from homeroom.episodes.episode import DAY, digest
+from homeroom.episodes.store import JOURNAL, Store
+from homeroom.live.destinations import Destination, read_event
 from homeroom.live.metrics import Metrics
+from homeroom.reporting import digests
+from homeroom.reporting.listing import Wording
 from homeroom.storage import write_file
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0  # seconds
-_TITLES = {"unusual": "unusual readings", "limit": "a reading beyond its limit", "silent": "silence", "gap": "a gap"}
+_GIVEN_UP = 7 * DAY
+_DIGEST = -1  # among the places of events
 _log = logging.getLogger("homeroom.live")
 
 
-class Destination(NamedTuple):
-    name: str  # for logs and metrics, since an address holds secrets
-    address: str
-    send: Callable[[str], bool]  # a line of the journal
+class _Owed(BaseModel):
+    events: dict[int, float] = {}  # by place in the journal: since when
+    digested: float = 0.0  # when the last digest was due
 
 
-def destinations(broker: Broker, room: str) -> list[Destination]:
-    """The broker, and each Apprise URL in HOMEROOM_NOTIFY."""
-    for library in ("apprise", "urllib3"):  # they log addresses and replies
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
-    found = [Destination("mqtt", "mqtt", partial(broker.publish, f"homeroom/{room}/episodes"))]
-    for place, url in enumerate(os.environ.get("HOMEROOM_NOTIFY", "").split(), 1):
-        if not (service := Apprise()).add(url):
-            raise HomeroomError(f"Address {place} in HOMEROOM_NOTIFY is not one that Apprise knows. Correct it.")
-        found.append(Destination(f"notify-{place}", url, partial(_notify, service)))
-    return found
+class Sender:
+    """An event that fails waits by itself, so that it holds up only the later events of its own episode."""
 
+    def __init__(self, folder: Path, to: Destination, settings: Settings, metrics: Metrics, now: float) -> None:
+        """A destination that is new begins with the next event."""
+        self._folder, self._to, self._settings, self._metrics = folder, to, settings, metrics
+        self._journal, self._cursor = folder / JOURNAL, folder / f"{digest(to.address + to.recipient)}.sent"
+        self._read = size = self._journal.stat().st_size
+        self._owed = _Owed(digested=self._due(now))
+        for path in (folder / f"{digest(to.address)}.sent", self._cursor):  # a recipient may have had no cursor yet
+            with suppress(FileNotFoundError, ValueError):
+                self._read = int(path.read_bytes())
+        with suppress(FileNotFoundError, ValueError):
+            self._owed = _Owed.model_validate_json(self._cursor.with_suffix(".owed").read_bytes())
+        if self._read > size:  # the journal has been emptied
+            self._read, self._owed.events = 0, {}
+        self._waits: dict[int, tuple[float, float]] = {}  # by place: the next attempt, and the pause after that
+        self._events: dict[int, tuple[str, bool]] = {}  # by place: its episode, and whether it is urgent
+        for place in list(self._owed.events):
+            self._note(place, self._line(place), self._owed.events.pop(place))
+        self._save()
 
-def _notify(service: Apprise, line: str) -> bool:
-    event = json.loads(line)
-    start, end = (time and f"{datetime.fromisoformat(time):%Y-%m-%d %H:%M}" for time in (event["start"], event["end"]))
-    title = f"{event['room']}, {event['task']}: {'end of ' if end else ''}{_TITLES[event['kind']]}"
-    body = f"{f'From {start} to {end}' if end else f'Since {start}'}: {event['reason']}. Episode {event['id']}."
-    kind = NotifyType.SUCCESS if end else NotifyType.WARNING
-    return bool(service.notify(body, title, kind, body_format=NotifyFormat.TEXT))
+    def step(self, now: float) -> bool:
+        """Try the most pressing thing that is due. Returns whether there was any."""
+        read = self._read
+        while (line := self._line(self._read)).endswith(b"\n"):
+            self._note(self._read, line, now)
+            self._read += len(line)
+        if self._read != read:
+            self._save()
+        firsts = {self._events[place][0]: place for place in sorted(self._owed.events, reverse=True)}.values()
+        ready = [place for place in firsts if self._is_due(place, now)]
+        if ready:
+            place = min(ready, key=lambda place: (not self._events[place][1], place in self._waits, place))
+            is_sent = self._attempt(place, partial(self._to.send, self._line(place).decode().rstrip()), now)
+            if is_sent or now - self._owed.events[place] > _GIVEN_UP:
+                del self._owed.events[place], self._events[place]
+                self._save()
+        elif self._owed.digested < (due := self._due(now)) and self._is_due(_DIGEST, now) and self._digest(now):
+            self._owed.digested = due
+            self._save()
+        return bool(ready)
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                stop.wait(0 if self.step(time.time()) else 0.2)
+            except Exception:  # such as a full disk; its text may hold the address
+                _log.warning("Cannot work through the episodes for %s. Check the disk.", self._to.name)
+                stop.wait(30)
+
+    def _is_due(self, place: int, now: float) -> bool:
+        return place not in self._waits or self._waits[place][0] <= now
+
+    def _line(self, place: int) -> bytes:
+        with self._journal.open("rb") as file:
+            file.seek(place)
+            return file.readline()
+
+    def _note(self, place: int, line: bytes, since: float) -> None:
+        try:
+            event = read_event(line.decode())
+            if self._to.wants(event):
+                self._events[place], self._owed.events[place] = (event["id"], event["severity"] == "urgent"), since
+        except (ValueError, KeyError, TypeError):
+            _log.warning("A damaged line of %s was not sent to %s.", JOURNAL, self._to.name)
+
+    def _digest(self, now: float) -> bool:
+        if not self._to.tell:
+            return True
+        episodes, words = Store(self._folder.parent).episodes(since=self._owed.digested), Wording(self._settings)
+        text = digests.digest((one for one in episodes if self._to.takes(vars(one))), words)
+        title = words.say.plain("episode.digest", room=self._folder.parent.name)
+        return not text or self._attempt(_DIGEST, partial(self._to.tell, title, text), now)
+
+    def _attempt(self, place: int, send: Callable[[], bool], now: float) -> bool:
+        is_sent, (_, pause) = False, self._waits.pop(place, (0, _FIRST_PAUSE))
+        with suppress(Exception):  # whatever goes wrong, it must be tried again
+            is_sent = send()
+        self._metrics.deliveries.labels(self._to.name, "sent" if is_sent else "failed").inc()
+        if not is_sent:
+            _log.warning("Could not send an episode to %s. Trying again in %g s.", self._to.name, pause)
+            self._waits[place] = now + pause, min(2 * pause, _LONGEST_PAUSE)
+        return is_sent
+
+    def _due(self, now: float) -> float:
+        """The last time at which a digest was."""
+        clock = datetime.fromtimestamp(now, ZoneInfo(self._settings.timezone))
+        due = clock.replace(hour=self._settings.episodes.digest_hour, minute=0, second=0, microsecond=0)
+        return (due if due <= clock else due - timedelta(days=1)).timestamp()
+
+    def _save(self) -> None:
+        write_file(self._cursor.with_suffix(".owed"), self._owed.model_dump_json().encode())
+        write_file(self._cursor, b"%d" % self._read)
 
 
 @contextmanager
-def sending(folder: Path, to: list[Destination], metrics: Metrics) -> Iterator[None]:
-    """Send in the background while the block runs. A destination that is new begins with the next event."""
-    journal, stop, threads = folder / JOURNAL, threading.Event(), []
-    size = journal.stat().st_size
-    for destination in to:
-        cursor, sent = folder / f"{digest(destination.address)}.sent", size
-        with suppress(FileNotFoundError, ValueError):
-            sent = int(cursor.read_bytes())
-        sent = 0 if sent > size else sent  # the journal has been emptied
-        write_file(cursor, b"%d" % sent)
-        arguments = (journal, cursor, sent, destination, stop, metrics)
-        threads.append(threading.Thread(target=_send, args=arguments, daemon=True))
-        threads[-1].start()
+def sending(folder: Path, to: list[Destination], settings: Settings, metrics: Metrics) -> Iterator[None]:
+    """Send in the background while the block runs."""
+    stop, senders = threading.Event(), [Sender(folder, one, settings, metrics, time.time()) for one in to]
+    threads = [threading.Thread(target=sender.run, args=(stop,), daemon=True) for sender in senders]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         stop.set()
         for thread in threads:
             thread.join(timeout=2)
-
-
-def _send(
-    journal: Path, cursor: Path, sent: int, destination: Destination, stop: threading.Event, metrics: Metrics
-) -> None:
-    pause = _FIRST_PAUSE
-    while not stop.is_set():
-        # Whatever goes wrong here, the event must be tried again, and the error's text may hold the address.
-        with suppress(Exception):
-            with journal.open("rb") as file:
-                file.seek(sent)
-                line = file.readline()
-            if not line.endswith(b"\n"):
-                stop.wait(0.2)
-                continue
-            if destination.send(line.decode().rstrip()):
-                sent, pause = sent + len(line), _FIRST_PAUSE
-                metrics.deliveries.labels(destination.name, "sent").inc()
-                write_file(cursor, b"%d" % sent)
-                continue
-        metrics.deliveries.labels(destination.name, "failed").inc()
-        _log.warning("Could not send an episode to %s. Trying again in %g s.", destination.name, pause)
-        stop.wait(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)

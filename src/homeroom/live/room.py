@@ -1,6 +1,7 @@
 """A room as it is watched: messages in; recorded rows, scores and episodes out."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,21 +9,23 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from homeroom.api.marks import FOLDER, row_keys
 from homeroom.api.options import settings_for
 from homeroom.campus.consent import list_paths, read_lists
 from homeroom.campus.layout import LISTS
 from homeroom.campus.loading import find_settings
 from homeroom.campus.names import key
 from homeroom.campus.people import Consent
-from homeroom.campus.settings import FILE_NAME, AlertSettings, Settings
-from homeroom.campus.table import TIME, Table
+from homeroom.campus.settings import FILE_NAME, Settings
+from homeroom.episodes import budget, kept
+from homeroom.episodes.engine import reads_bodies
+from homeroom.episodes.episode import HOUR
+from homeroom.episodes.memory import Memory
+from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Message
-from homeroom.live.budget import opening_score
 from homeroom.live.clocks import Clocks
 from homeroom.live.columns import Columns
-from homeroom.live.episodes import Alert, Episodes, Kind
+from homeroom.live.episodes import Episodes
 from homeroom.live.feed import Arrival, Batch, Feed, Withheld
 from homeroom.live.gaps import Gaps
 from homeroom.live.metrics import Metrics
@@ -33,11 +36,8 @@ from homeroom.live.scorer import Scorer
 from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
-from homeroom.scoring import changes
-from homeroom.scoring.timeline import SERIES
 from homeroom.storage import stamp
 
-_SILENT, _SILENT_WORN = 60.0, 4 * 1440.0  # minutes; what pupils carry goes home for the weekend
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive
 _BRIEF = 60.0  # seconds of absence for which a forgotten session alone raises no episode
 _KEEP = "Check that the broker queues QoS 0 messages, and keeps its queue when it stops."
@@ -76,8 +76,8 @@ class Room:
             for path in Recording(campus / name / task, Settings()).recent():
                 drop_torn_line(path)
         self._version, self._lists = self._run_version(), self._list_versions(list_paths(campus))
-        self._load(Run(run) if self._version else None)
-        self.episodes = Episodes(campus / name, ZoneInfo(self._settings.timezone))
+        self.episodes = Episodes(campus / name)
+        self._load(self._open_run())
 
     def resume(self, left: float | None, now: float, *, forgotten: bool = False) -> None:
         """Note a new connection. The last ended when we `left`; the broker may have `forgotten` our session since."""
@@ -120,7 +120,7 @@ class Room:
             if len(batch):
                 self._judge(task, batch, now)
         # Episodes go first: a reading that is on disk counts as a replay, and would never raise its alert again.
-        self._announce()
+        self._announce(now)
         for task, batch in batches.items():
             self._feeds[task].record(batch)
         for task, outcomes in counts.items():
@@ -128,30 +128,33 @@ class Room:
                 self._metrics.readings.labels(task, outcome).inc(count)
 
     def tick(self, now: float) -> None:
-        """Pick up a new model, end quiet episodes, and listen for silence."""
+        """Pick up a new model or settings, end quiet episodes, and listen for silence."""
         self._follow_consent(list_paths(self._campus))
         if (version := self._run_version()) != self._version:
             self._version = version
             try:
-                self._load(Run(self._run) if version else None)
+                self._load(self._open_run())
             except HomeroomError:  # its text may quote a row
-                _log.warning("Cannot load the changed run, so the earlier models stay. `homeroom score` will say why.")
+                _log.warning(
+                    "Cannot load the changed run or settings, so the earlier ones stay. `homeroom score` will say why."
+                )
         self._started = self._started or now
         for task, feed in self._feeds.items():
-            self.episodes.expire(task, max(feed.heard.values(), default=0), now)
-            usual = _SILENT_WORN if feed.is_personal else _SILENT
-            patience = 60 * self._settings.live.silent_minutes.get(task, usual)
-            if now - self._started >= min(patience, _CATCHING_UP):
-                # A device whose readings were lost has not been silent.
-                back, away = self._lost
-                self.episodes.listen(task, feed.heard, patience, now, opens=now - back >= min(away, patience))
+            # A device whose readings were lost has not been silent, and the broker's queue may yet show it alive.
+            (back, away), declared = self._lost, self._settings.live.silent_minutes.get(task)
+            patience = 60 * declared if declared else HOUR
+            opens = now - self._started >= min(patience, _CATCHING_UP) and now - back >= min(away, patience)
+            self.episodes.listen(task, feed.heard, self._started, now, opens=opens)
             feed.clocks.save()
             self._metrics.clocks.labels(task).set(feed.clocks.wrong)
-        self._announce()
+        self._announce(now)
 
-    def _run_version(self) -> tuple[int, int, int] | None:
-        """`refresh` replaces the manifest last, and `train` the whole folder at once."""
-        return stamp(self._run / manifest.FILE_NAME)
+    def _run_version(self) -> object:
+        """With that of the settings. `refresh` replaces the manifest last, and `train` the whole folder at once."""
+        return stamp(self._run / manifest.FILE_NAME), stamp(self._campus / FILE_NAME)
+
+    def _open_run(self) -> Run | None:
+        return Run(self._run) if stamp(self._run / manifest.FILE_NAME) else None
 
     def _list_versions(self, others: Iterable[Path]) -> dict[Path, object]:
         """Of the lists of consent in the campus's folder and in this room's, and of `others`."""
@@ -197,9 +200,10 @@ class Room:
                 scorers[name].load(run, self._name, recording.recent())
         self._loaded, self._settings, self._feeds, self._scorers = run, settings, feeds, scorers
         normals = {name: one.model.normal for name, one in scorers.items() if one.model and one.model.normal}
-        share = settings.live.episodes_per_day / max(len(normals), 1)
-        self.alerts = AlertSettings(budget=settings.alerts.budget, episodes_per_day=share)
-        self._opening = {name: opening_score(normal, self.alerts) for name, normal in normals.items()}
+        for name, feed in feeds.items():
+            task = known.get(key(name))
+            trained = kept.recall(run, self._name, task, math.inf) if run and task else Memory()
+            self.episodes.follow(name, settings, trained, is_worn=feed.is_personal or bool(task and reads_bodies(task)))
         self._metrics.models.inc(run is not None)
         for name, scorer in scorers.items():
             if not scorer.model:
@@ -207,13 +211,13 @@ class Room:
             elif name not in normals:
                 _log.info("%s: recording and predicting.", name)
             elif not normals[name].days:
-                _log.warning("%s: scoring, but it was trained without times, so no budget of episodes holds.", name)
+                _log.warning("%s: scoring, but it was trained without times, so its budget counts readings.", name)
             else:
                 _log.info("%s: scoring, from %.3g days of history.", name, normals[name].days)
 
     def _judge(self, task: str, batch: Batch, now: float) -> None:
         try:
-            table, scored, broken = self._scorers[task].judge(batch, self.alerts)
+            table, scored = self._scorers[task].judge(batch)
         except Exception:  # or the message would come back and stop every restart; the error's text may quote a row
             self._metrics.failures.labels(task).inc(len(batch))
             if task not in self._failing:
@@ -227,37 +231,21 @@ class Room:
                     self._scores,
                     scored.select(pl.lit(task).alias("task"), pl.all().exclude("task")).write_ndjson().encode(),
                 )
-        if broken is not None:
-            self.episodes.add(task, _alerts("limit", table, broken, broken.is_not_null(), now), now)
-        if scored is not None and "alert" in scored.columns:
-            unusual = scored["alert"] == 1 if broken is None else (scored["alert"] == 1) & broken.is_null()
-            reasons, opens = scored["reason"].set(~unusual, None), scored["score"] > self._opening[task]
-            self.episodes.add(task, _alerts("unusual", table, reasons, opens, now), now)
-            for row, column, reason in changes.among(scored["reason"], table.task):
-                [told] = _alerts(
-                    "changed", table.take(slice(row, row + 1)), pl.Series([reason]), pl.Series([True]), now
-                )
-                self.episodes.add(task, [told._replace(column=column)], now)
+        model, judged = self._scorers[task].model, None
+        if scored is not None and model and model.normal and self._loaded:
+            judged = budget.judged(scored, model.normal, self._settings, self._loaded.manifest.campus, self._name)
+        if (worn := self._feeds[task].is_personal or reads_bodies(table.task)) != self.episodes.is_worn(task):
+            self.episodes.follow(task, self._settings, Memory(), is_worn=worn)
+        self.episodes.take(task, table, judged, now)
 
-    def _announce(self) -> None:
+    def _announce(self, now: float) -> None:
         for task, gaps in self._gaps.items():
             for gap in gaps.take():
                 self.episodes.add_gap(task, *gap)
                 _log.warning("%s: there is a gap of %.0f s in its readings. %s", task, gap.end - gap.start, _KEEP)
-        for episode in self.episodes.save():
-            if episode.end is None:
+        for event, episode in self.episodes.save(now):
+            if event == "start":
                 self._metrics.episodes.labels(episode.task, episode.kind).inc()
-            _log.info(
-                "%s: episode %s %s", episode.task, episode.id, "ended." if episode.end else f"began: {episode.reason}."
-            )
+            said = {"start": f"began: {episode.reason}.", "worse": f"got worse: {episode.reason}.", "end": "ended."}
+            _log.info("%s: episode %s %s", episode.task, episode.id, said[event])
         self._metrics.open.set(len(self.episodes))
-
-
-def _alerts(kind: Kind, table: Table, reasons: pl.Series, opens: pl.Series, now: float) -> list[Alert]:
-    """An alert for each row that has a reason."""
-    if reasons.null_count() == len(reasons):
-        return []
-    rows = reasons.is_not_null().arg_true().to_numpy()
-    table = table.take(rows)
-    times, series = table.frame.select((pl.col(TIME).dt.epoch("us") / 1e6).fill_null(now), SERIES)
-    return [Alert(kind, *row) for row in zip(times, series, reasons[rows], row_keys(table), opens[rows], strict=True)]

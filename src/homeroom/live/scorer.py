@@ -9,13 +9,13 @@ from homeroom.campus.names import key
 from homeroom.campus.quantities import describe
 from homeroom.campus.reader import read_parts
 from homeroom.campus.schema import Task
-from homeroom.campus.settings import AlertSettings, ColumnSettings, Settings
+from homeroom.campus.settings import ColumnSettings, Settings
 from homeroom.campus.table import Table
 from homeroom.live.columns import Columns
 from homeroom.live.feed import Batch
 from homeroom.live.recording import FIELD, VALUE
 from homeroom.runs.run import Run
-from homeroom.scoring import reasons, replay
+from homeroom.scoring import replay
 from homeroom.scoring.history import remembered
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.verdicts import verdicts
@@ -33,21 +33,24 @@ class Scorer:
     def load(self, run: Run, room: str, recorded: list[Path]) -> None:
         """Take the room's model, and as its context what the run remembers and what has been recorded since."""
         assert self._task is not None
-        self.model = run.cell(room, self._name).model
+        model = run.cell(room, self._name).model
+        self.model = model.with_holidays(self._settings.holidays) if model else None
         if self.model and self.model.experts.context:
             table = self._read(self._task, recorded or [pl.DataFrame(schema={self._columns.time: pl.String})])
             self._history = replay.caught_up(self.model, run.history(room, table), table)
 
-    def judge(self, batch: Batch, alerts: AlertSettings) -> tuple[Table, pl.DataFrame | None, pl.Series | None]:
-        """The rows, their scored rows if there is a model, and the absolute limits that each breaks."""
+    def judge(self, batch: Batch) -> tuple[Table, pl.DataFrame | None]:
+        """The rows, and their scored rows if there is a model."""
         changes = pl.concat([batch.held, batch.changes], how="diagonal") if len(batch.held) else batch.changes
         table = self._read(self._task or self._drafted(batch), [rows for rows in (changes, batch.wide) if len(rows)])
         if len(batch.held):
             table = table.take(np.arange(len(table) - len(batch), len(table)))
-        scored, learnt = verdicts(self.model, table, alerts, self._history) if self.model else (None, None)
+        scored, learnt = (
+            verdicts(self.model, table, self._settings.alerts, self._history) if self.model else (None, None)
+        )
         if learnt:
             self._history = remembered(self._history, learnt)
-        return table, scored, reasons.beyond_limits(table)
+        return table, scored
 
     def _read(self, task: Task, parts: list[Path] | list[pl.DataFrame]) -> Table:
         task = task.model_copy(update={"step_minutes": 0}) if task.step_minutes else task  # no reading can wait

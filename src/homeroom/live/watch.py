@@ -1,6 +1,7 @@
 """`watch`: a room, its broker and its outbox, until told to stop."""
 
 import json
+import math
 import threading
 import time
 import uuid
@@ -11,13 +12,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
-from homeroom.api.marks import FOLDER
+from homeroom.campus.loading import find_settings
 from homeroom.campus.settings import folder_name
+from homeroom.episodes.store import FOLDER, JOURNAL
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Broker, Subscription
-from homeroom.live.episodes import JOURNAL
+from homeroom.live.destinations import destinations
 from homeroom.live.metrics import Metrics
-from homeroom.live.outbox import destinations, sending
+from homeroom.live.outbox import sending
 from homeroom.live.recording import append, drop_torn_line, replace
 from homeroom.live.room import Room, topics_of
 from homeroom.storage import writing
@@ -44,13 +46,15 @@ def watch(
     except ValueError as error:
         raise HomeroomError(f"--room must name a room's folder: {error}.") from None
     broker, filters, meters = Broker.at(mqtt), topics_of(Path(campus), room).filters, Metrics()
-    to, stop = destinations(broker, room), stop or threading.Event()
+    settings = find_settings(campus)
+    to, stop = destinations(broker, room, settings), stop or threading.Event()
     with _alone(folder), meters.served(metrics), threadpool_limits(1):
         append(folder / JOURNAL, b"")
         drop_torn_line(folder / JOURNAL)
         watched = Room(Path(run), Path(campus), room, meters, Path(scores) if scores else None)
-        with sending(folder, to, meters), closing(_subscription(broker, folder, filters)) as subscription:
+        with sending(folder, to, settings, meters), closing(_subscription(broker, folder, filters)) as subscription:
             _follow(subscription, watched, folder / "listening", meters, stop)
+            watched.episodes.save(math.inf)
 
 
 def _follow(subscription: Subscription, room: Room, listening: Path, meters: Metrics, stop: threading.Event) -> None:

@@ -50,6 +50,7 @@ def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words
     privacy, spent = campus.settings.privacy, ledger.spent_this_year()
     entries = costliest(ledger.entries)
     runs, charged = _added(entries, lambda entry: entry.run), [entry for entry in entries if entry.cost]
+    addresses = " ".join(urls for name, urls in os.environ.items() if name.startswith("HOMEROOM_NOTIFY"))
     return pages.render(
         "assessment.html",
         **frame(run, say),
@@ -57,7 +58,7 @@ def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words
         holdings=[holding for task in campus.schema.tasks.values() if (holding := _holding(task, campus))],
         consent=campus.consent,
         # Only the kind of each service, since the rest of its address holds its secrets.
-        services=sorted(set(re.findall(r"(?<!\S)(\w+)://", os.environ.get("HOMEROOM_NOTIFY", "")))),
+        services=sorted(set(re.findall(r"(?<!\S)(\w+)://", addresses))),
         runs=runs,
         releases={
             one.name: _added((entry for entry in charged if entry.run == one.name), lambda entry: entry.release)

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from homeroom.episodes.episode import Episode
 from homeroom.federation.progress import Milestone
 from homeroom.reporting import plots
-from homeroom.reporting.episodes import Episode
 from homeroom.reporting.words import Words
 
 _TALLEST = 8.0  # inches of rooms in one timeline, so that it fits on a printed page
@@ -37,8 +37,14 @@ def timelines(
         axes, lines = figure.subplots(), []
         for lane, task in enumerate(tasks):
             own = [episode for episode in episodes if episode.task == task and episode.room in rows]
-            x = np.array([[*dates.date2num([one.start, one.end]), np.nan] for one in own]).reshape(-1, 3)
-            y = np.array([rows[one.room] for one in own]) + 0.8 * ((lane + 0.5) / len(tasks) - 0.5)
+            ends = [
+                time.replace(tzinfo=None)
+                for one in own
+                for span in one.spans
+                for time in filter(None, map(one.clock, span))
+            ]
+            x = np.pad(np.reshape(dates.date2num(ends), (-1, 2)), ((0, 0), (0, 1)), constant_values=np.nan)
+            y = np.array([rows[one.room] for one in own for _ in one.spans]) + 0.8 * ((lane + 0.5) / len(tasks) - 0.5)
             marks = x + np.array([-least, least, 0])
             lines += axes.plot(marks.ravel(), y.repeat(3), linewidth=3.6, solid_capstyle="butt")
         _name_rows(axes, list(rows))

@@ -6,17 +6,16 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from scipy.special import betaln
 
 from homeroom.campus.schema import Task
-from homeroom.campus.settings import AlertSettings
+from homeroom.campus.settings import AlertSettings, Settings
 from homeroom.campus.table import Table
+from homeroom.episodes.episode import HEALTH, Episode
+from homeroom.episodes.files import Outcome
 from homeroom.reporting import metrics
-from homeroom.reporting.episodes import Episode, changed, episodes
-from homeroom.runs.run import Run
+from homeroom.runs.run import Cell, Run
 
-Status = Literal["limit", "raised", "usual", "predicted", "silent", "unfit", "ready"]
-_DOUBT = 0.01  # the chance that independent false alerts alone mark a room's task as raised
+Status = Literal["limit", "broken", "raised", "usual", "predicted", "silent", "unfit", "ready"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,12 @@ class Checked:
 
     tables: Mapping[str, Mapping[str, Table]]
     frames: Mapping[str, Mapping[str, pl.DataFrame]]
-    alerts: AlertSettings
+    settings: Settings
+    outcomes: list[Outcome]
+
+    @property
+    def alerts(self) -> AlertSettings:
+        return self.settings.alerts
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,24 @@ class Finding:
     task: Task
     status: Status
     trained: int  # rows
+    outcome: Outcome
     expected: float | None = None  # the share of normal rows that should raise an alert
     rows: int = 0  # that were checked
-    episodes: list[Episode] = field(default_factory=list)
+    alerts: int = 0
     figures: dict[str, float] = field(default_factory=dict)  # against labels, where there are any
-    changes: list[Episode] = field(default_factory=list)  # lasting ones, which the room has since learnt
 
     @property
-    def alerts(self) -> int:
-        return sum(episode.alerts for episode in self.episodes)
+    def episodes(self) -> list[Episode]:
+        return self.outcome.episodes
+
+    @property
+    def pressing(self) -> list[Episode]:
+        """All but the notes."""
+        return [episode for episode in self.episodes if episode.severity != "note"]
 
     @property
     def needs_attention(self) -> bool:
-        return self.status in ("limit", "raised")
+        return bool(self.pressing)
 
     @property
     def quality(self) -> float | None:
@@ -64,34 +73,28 @@ def compared(table: Table, scored: pl.DataFrame) -> dict[str, float]:
 
 
 def findings(run: Run, checked: Checked | None) -> list[Finding]:
-    return [_finding(run, room, run.manifest.campus.task_of(room, task), checked) for room, task in run.places]
+    """With new rows, also for the rooms that the run has no place for: limits and health need no model."""
+    if checked is None:
+        return [
+            _finding(run, Outcome(room, run.manifest.campus.task_of(room, task)), None) for room, task in run.places
+        ]
+    return [_finding(run, outcome, checked) for outcome in checked.outcomes]
 
 
-def _finding(run: Run, room: str, task: Task, checked: Checked | None) -> Finding:
-    cell = run.cell(room, task.name)
-    if cell.model is None:
-        return Finding(room, task, "unfit", cell.rows)
-    normal = cell.model.normal
-    threshold = normal.threshold(checked.alerts if checked else run.manifest.settings.alerts) if normal else None
-    found = Finding(room, task, "silent" if checked else "ready", cell.rows, threshold.rate if threshold else None)
-    if not checked or not (table := checked.tables.get(room, {}).get(task.name)):
-        return found
-    scored = checked.frames[room][task.name]
-    found = replace(found, status="predicted", rows=len(table), figures=compared(table, scored))
-    if normal is None or threshold is None:
-        return found
-    found = replace(
-        found, episodes=episodes(room, table, scored, threshold.value), changes=changed(room, table, scored)
+def _finding(run: Run, outcome: Outcome, checked: Checked | None) -> Finding:
+    room, task = outcome.room, outcome.task
+    cell = run.cell(room, task.name) if task.name in run.manifest.campus.rooms.get(room, ()) else Cell(None, 0, ())
+    normal = cell.model.normal if cell.model else None
+    rate = normal.threshold(checked.alerts if checked else run.manifest.settings.alerts).rate if normal else None
+    found = Finding(
+        room, task, "unfit" if not cell.model else "silent" if checked else "ready", cell.rows, outcome, rate
     )
-    if any(episode.over_limit for episode in found.episodes):
-        return replace(found, status="limit")
-    # The threshold came from finitely many normal rows, so its true false-alert rate follows a Beta law.
-    rank = threshold.rate * (len(normal.rows) + 1)
-    chance = chance_of_at_least(found.alerts, found.rows, rank, max(len(normal.rows) + 1 - rank, 1))
-    return replace(found, status="raised" if chance < _DOUBT else "usual")
-
-
-def chance_of_at_least(alerts: int, rows: int, a: float, b: float) -> float:
-    """The tail of the beta-binomial law, without the half second that importing `scipy.stats` takes."""
-    k = np.arange(alerts)
-    return 1 - np.exp(betaln(k + a, rows - k + b) - betaln(a, b) - betaln(k + 1, rows - k + 1)).sum() / (rows + 1)
+    if checked and (table := checked.tables.get(room, {}).get(task.name)):
+        scored = checked.frames[room][task.name]
+        alerts = int(scored["alert"].sum()) if normal else 0
+        status: Status = "usual" if normal else "predicted"
+        found = replace(found, status=status, rows=len(table), alerts=alerts, figures=compared(table, scored))
+    kinds = {episode.kind for episode in found.pressing}
+    if not kinds or (found.status == "silent" and kinds == {"silent"}):
+        return found
+    return replace(found, status="limit" if "limit" in kinds else "broken" if kinds & {*HEALTH} else "raised")

@@ -6,14 +6,16 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from homeroom.campus.table import TIME, Note, Table
+from homeroom.episodes.air import ranking
+from homeroom.episodes.episode import Episode
 from homeroom.reporting import comparisons, figures, pages, summary
-from homeroom.reporting.episodes import alike
 from homeroom.reporting.findings import Checked, Finding
+from homeroom.reporting.listing import Wording
 from homeroom.reporting.words import Words
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run
 
-_PROBLEMS = 5  # that open the page, unless more than that broke limits
+_RANKED = 5  # rooms, by their air
 
 
 def page(
@@ -76,24 +78,25 @@ def period_of(tables: Sequence[Table]) -> tuple[datetime, datetime] | None:
 
 
 def _alerts(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
-    """Episodes, gravest first; the kinds of them that need attention; and when they all happened."""
-    episodes = sorted(
-        (one for finding in findings for one in finding.episodes), key=lambda one: one.gravity, reverse=True
-    )
-    marked = {(finding.room, finding.task.name) for finding in findings if finding.needs_attention}
-    problems = alike(one for one in episodes if (one.room, one.task) in marked)
-    problems = problems[: max(_PROBLEMS, sum(problem[0].over_limit for problem in problems))]
+    """Episodes, gravest first; the problems that need attention; and when they all happened."""
+    episodes = sorted((one for own in findings for one in own.episodes), key=lambda one: one.gravity, reverse=True)
+    pressing, problems = [one for one in episodes if one.severity != "note"], dict[tuple[str, str], list[Episode]]()
+    for episode in pressing:
+        problems.setdefault((episode.problem, episode.severity), []).append(episode)
     period = period_of([table for own in checked.tables.values() for table in own.values()] if checked else [])
-    timed = [episode for episode in episodes if episode.start]
-    watched = sorted({episode.task for episode in timed})
+    timed = [episode for episode in pressing if episode.start]
+    air = ranking((finding.room, tally) for finding in findings for tally in finding.outcome.tallies)
     return {
         "episodes": episodes,
-        "problems": problems,
-        "changes": [one for finding in findings for one in finding.changes],
-        "marked": sorted({room for room, _ in marked}),
-        "unnamed": sorted({room for room, _ in marked} - {one.room for problem in problems for one in problem}),
+        "pressing": pressing,
+        "problems": list(problems.values()),
+        "changes": [one for one in episodes if one.kind == "changed"],
+        "marked": sorted({one.room for one in pressing}),
+        "outcomes": {(finding.room, finding.task.name): finding.outcome for finding in findings},
+        "wording": checked and Wording(checked.settings, say),
+        "air": air.filter(air["hours_above_1000"] > 0).head(_RANKED).rows(),
         "period": period,
-        "timelines": figures.timelines(timed, watched, period, say) if period else [],
+        "timelines": figures.timelines(timed, sorted({one.task for one in timed}), period, say) if period else [],
     }
 
 

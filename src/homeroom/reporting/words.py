@@ -50,6 +50,10 @@ class Words:
             if not (category.values or self.show_ids):
                 quoted = re.compile(rf'({re.escape(category.name)}) is ".*?" \(expected such as ".*?"\)(?=; |\Z)', re.S)
                 text = quoted.sub(r"\1 has an unusual value", text)
+        return self.retold(text)
+
+    def retold(self, text: str) -> str:
+        """A reason in this language."""
         return self.plain("page.semicolon").join(self._retold("reasons", part) for part in text.split("; "))
 
     def note(self, text: str) -> str:

@@ -4,17 +4,20 @@ An episode belongs to the room, so it stays, but without anything that came from
 """
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from homeroom.api.marks import FOLDER, digest
+from homeroom.episodes.episode import DAY, Episode, digest
+from homeroom.episodes.memory import MEMORY
+from homeroom.episodes.store import FOLDER, JOURNAL, Store, write_episodes
 from homeroom.errors import HomeroomError
+from homeroom.storage import write_file
 
 
 @contextmanager
@@ -41,54 +44,58 @@ class Traces:
     def of(cls, used: set[str], others: set[str], before: datetime | None) -> "Traces":
         return cls(frozenset(map(digest, used)), frozenset(map(digest, used - others)), before)
 
-    def cleared(self, folder: Path) -> dict[Path, bytes]:
-        """The new content of each file that changes, in an order that is safe to interrupt."""
+    def clear(self, room: Path) -> None:
+        """In an order that is safe to interrupt: only the store says which lines of the journal are theirs."""
+        store, folder = Store(room), room / FOLDER
+        touched = [episode for episode in store.episodes() if self._touches(episode)]
         try:
-            contents = dict(self._contents(folder))
+            contents = dict(self._files(folder, {episode.id for episode in touched}))
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise HomeroomError(f"{folder} holds a damaged file. `homeroom episodes` names it.") from None
-        return {path: content for path, content in contents.items() if content != path.read_bytes()}
+            raise HomeroomError(f"{folder} holds a damaged journal or file of clocks. Remove it.") from None
+        for path, content in contents.items():
+            if content != path.read_bytes():
+                write_file(path, content)
+        if store.path.exists():
+            self._clear_store(store, touched)
 
-    def _contents(self, folder: Path) -> Iterator[tuple[Path, bytes]]:
-        episodes = {path: json.loads(path.read_bytes()) for path in sorted(folder.glob("*.episode"))}
-        state = json.loads(path.read_bytes()) if (path := folder / "open.json").exists() else {}
-        every = [*episodes.values(), *(one["episode"] for one in state.values())]
-        touched = {episode["id"] for episode in every if self._touches(episode)}
-        if (journal := folder / "episodes.jsonl").exists():
+    def _files(self, folder: Path, touched: set[str]) -> Iterator[tuple[Path, bytes]]:
+        if (journal := folder / JOURNAL).exists():
             yield journal, b"".join(_unexplained(line, touched) for line in journal.read_bytes().splitlines(True))
-        for rows in sorted(folder.glob("*.rows")):
-            yield rows, "".join(f"{row}\n" for row in rows.read_text().split() if self._stays(row)).encode()
         for clocks in sorted(folder.glob("*.clocks")):
             if not self.own.isdisjoint(saved := json.loads(clocks.read_bytes())):
                 yield clocks, json.dumps({name: one for name, one in saved.items() if name not in self.own}).encode()
-        if any(one["episode"]["id"] in touched for one in state.values()):
-            kept = {
-                place: one
-                | {"episode": self._anonymous(one["episode"], touched), "silent": self._others(one["silent"])}
-                for place, one in state.items()
-                if place.rpartition("/")[2] not in self.own
-            }
-            yield path, json.dumps(kept).encode()
-        for file, episode in episodes.items():
-            if episode["id"] in touched:
-                yield file, json.dumps(self._anonymous(episode, touched)).encode()
 
-    def _touches(self, episode: dict[str, Any]) -> bool:
-        old = self.before is not None and datetime.fromisoformat(episode["start"]) < self.before
-        return old or not self.used.isdisjoint(episode["sources"])
+    def _clear_store(self, store: Store, touched: list[Episode]) -> None:
+        before = self.before.timestamp() if self.before else -math.inf
+        with store.changing() as database:
+            write_episodes(database, map(self._anonymous, touched), {})
+            database.create_function("stays", 1, self._stays)
+            database.execute("DELETE FROM rows WHERE NOT stays(key)")
+            database.executemany("DELETE FROM air WHERE source = ?", [(source,) for source in self.own])
+            database.execute("DELETE FROM air WHERE day < ?", (before / DAY,))
+            for task, body in database.execute("SELECT task, body FROM memories").fetchall():
+                memory = MEMORY.validate_json(body)
+                for source in self.used | {source for source, one in memory.devices.items() if one.last < before}:
+                    memory.forget(source)
+                database.execute(
+                    "UPDATE memories SET body = ? WHERE task = ?", (MEMORY.dump_json(memory).decode(), task)
+                )
+
+    def _is_old(self, episode: Episode) -> bool:
+        """A problem that still stands is as new as its last reading."""
+        return self.before is not None and episode.last < self.before.timestamp()
+
+    def _touches(self, episode: Episode) -> bool:
+        return self._is_old(episode) or not self.used.isdisjoint(episode.sources)
 
     def _stays(self, row: str) -> bool:
         time, _, source = row.partition("/")
         return source not in self.own and not (self.before and 0 < int(time) < self.before.timestamp() * 1e6)
 
-    def _anonymous(self, episode: dict[str, Any], touched: set[str]) -> dict[str, Any]:
-        if episode["id"] not in touched:
-            return episode
-        old = self.before is not None and datetime.fromisoformat(episode["start"]) < self.before
-        return episode | {"reason": "", "sources": [] if old else self._others(episode["sources"])}
-
-    def _others(self, sources: list[str]) -> list[str]:
-        return [source for source in sources if source not in self.own]
+    def _anonymous(self, episode: Episode) -> Episode:
+        others = [] if self._is_old(episode) else [source for source in episode.sources if source not in self.own]
+        place = episode.place if others and episode.place.endswith("/") else ""
+        return replace(episode, reason="", peak=None, strength=0.0, parts=[], sources=others, place=place)
 
 
 def _unexplained(line: bytes, episodes: set[str]) -> bytes:

@@ -15,18 +15,18 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from homeroom.api.marks import FOLDER
 from homeroom.api.options import settings_for
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.cells import identifier, person_id, translate
 from homeroom.campus.export import write_table
 from homeroom.campus.files import SUFFIX
-from homeroom.campus.layout import LISTS
+from homeroom.campus.layout import LISTS, holds_episodes
 from homeroom.campus.lists import read_list
 from homeroom.campus.names import listing
 from homeroom.campus.people import is_distinctive, is_mangled
 from homeroom.campus.settings import Settings
 from homeroom.campus.times import Kin
+from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
 from homeroom.privacy.accounting import guessing_odds
 from homeroom.rights import survey
@@ -65,7 +65,7 @@ class Erasure:
     manifest: Manifest
     changes: list[Change] = field(default_factory=list)
     leftovers: list[Path] = field(default_factory=list)  # of interrupted runs and writes
-    episodes: dict[Path, bytes] = field(default_factory=dict)
+    episodes: dict[Path, Traces] = field(default_factory=dict)  # by the folder of each room that has been watched
     doubtful: list[tuple[str, str]] = field(default_factory=list)  # the models that may hold the rows
     stamps: dict[Path, object] = field(default_factory=dict)  # of the files that the plan rests on, before it read them
     found: set[str] = field(default_factory=set)  # the digests of the ids that have rows
@@ -126,8 +126,8 @@ class Erasure:
         for path in self.leftovers:
             remove(path)
         # Episodes go first: only the rows tell which devices were the person's.
-        for path, content in self.episodes.items():
-            write_file(path, content)
+        for room, traces in self.episodes.items():
+            traces.clear(room)
         for change in self.changes:
             if change.path not in self.leftovers:
                 _apply(change)
@@ -167,9 +167,9 @@ def plan(
     with unwatched(campus):
         for path, cuts in _cuts(erasure, {path for files in places.values() for path in files}, devices):
             erasure.changes.append(_change(path, cuts, is_list=path.parent == campus or path.name in LISTS))
-        traces = Traces.of(devices[True], devices[False], request.before)
-        for folder in sorted(campus.glob(f"*/{FOLDER}")):
-            erasure.episodes |= traces.cleared(folder) if room in (None, folder.parent.name) else {}
+    traces = Traces.of(devices[True], devices[False], request.before)
+    watched = (folder.parent for folder in sorted(campus.glob(f"*/{FOLDER}")))
+    erasure.episodes = {folder: traces for folder in watched if room in (None, folder.name)}
     _check_rooms(erasure, places)
     _mark_models(erasure, opened, places)
     if request.ids:
@@ -243,10 +243,17 @@ def _cuts(erasure: Erasure, read: set[Path], devices: dict[bool, set[str]]) -> I
     for root in [root for root in (erasure.campus, erasure.run) if root.is_dir()]:
         for paths in survey.walk(root, foreign):
             erasure.leftovers += [path for path in paths if _DRAFT.fullmatch(path.name)]
+            # A digest quotes readings, and does not say whose.
+            digests = [path for path in paths if path.name == "digest.txt" and holds_episodes(path.parent)]
+            erasure.leftovers += digests
             pages, stamps = {}, {path: stamp(path) for path in paths}
             # Beside the rooms' folders lie lists, not readings, and their dates are no age.
             for path in (path for path in paths if request.ids or (path.parent != root and path.name not in LISTS)):
-                if path.resolve() in seen or (request.room and request.room not in path.relative_to(root).parts):
+                if (
+                    path in digests
+                    or path.resolve() in seen
+                    or (request.room and request.room not in path.relative_to(root).parts)
+                ):
                     continue
                 seen.add(path.resolve())
                 if path.name in LISTS:

@@ -1,9 +1,12 @@
 """From what earlier releases stored to today's formats. No other module knows an earlier one.
 
-Each function takes a document as JSON gives it, and changes it in place. Archives need none: each format has added
+A document comes as JSON gives it, and is changed in place. Archives need none: each format has added
 fields to models, with defaults that score as the earlier formats did.
 """
 
+import json
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from homeroom.campus.inference import unit_of
@@ -11,6 +14,7 @@ from homeroom.campus.names import IMPERSONAL, key, named_for, usual_role
 from homeroom.campus.quantities import QUANTITIES, named_quantity
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import TaskSettings, TrainingSettings
+from homeroom.errors import HomeroomError
 
 Document = dict[str, Any]
 _CLOCKS = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
@@ -42,6 +46,52 @@ def resumable(training: TrainingSettings, begun: int) -> TrainingSettings:
     """The settings with which a run that was `begun` in this format goes on. Format 1 had no shared trees."""
     experts = tuple(name for name in training.experts if name != "trees" or begun > 1)
     return training.model_copy(update={"experts": experts})
+
+
+def live_files(folder: Path) -> list[Path]:
+    """What `watch` kept of episodes and marks before they had a database. Its journal is as it was."""
+    return [path for kind in ("*.episode", "*.rows", "*.mark", "open.json") for path in sorted(folder.glob(kind))]
+
+
+def live_episodes(files: list[Path]) -> tuple[list[Document], dict[str, list[str]], dict[str, Document]]:
+    """The episodes in those files, and by episode its rows' keys and its mark. What was open ends at its last alert."""
+    episodes, rows, marks, lasts = {}, {}, {}, {}
+    for path in files:
+        try:
+            if path.suffix == ".rows":
+                rows[path.stem] = path.read_text().split()
+            elif path.suffix == ".mark":
+                found = json.loads(path.read_bytes())
+                marks[path.stem] = {"task": str(found["task"]), "true": bool(found["true"])}
+            elif path.suffix == ".episode":
+                episodes[path.stem] = _episode(json.loads(path.read_bytes()))
+            else:
+                lasts = {
+                    one["episode"]["id"]: _episode(one["episode"], one["last"])
+                    for one in json.loads(path.read_bytes()).values()
+                }
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise HomeroomError(f"{path} is damaged. Remove it.") from None
+    return list((episodes | lasts).values()), rows, marks
+
+
+def event(found: Document) -> Document:
+    """A line of the journal that may have waited through the upgrade."""
+    return {"severity": "today", "problem": found["kind"], "count": 1, "replaced": False} | found
+
+
+def _episode(found: Document, last: float | None = None) -> Document:
+    start = datetime.fromisoformat(found["start"]).timestamp()
+    end = last or datetime.fromisoformat(found["end"] or found["start"]).timestamp()
+    kept = {name: found[name] for name in ("id", "room", "task", "kind", "reason", "readings", "sources")}
+    offset = datetime.fromisoformat(found["start"]).utcoffset()
+    return kept | {
+        "problem": found["kind"],
+        "severity": "today",
+        "zone": offset.total_seconds() if offset else 0.0,
+        "spans": [(start, end)],
+        "is_open": last is not None,
+    }
 
 
 def _task(task: Document) -> None:

@@ -104,14 +104,27 @@ class Run:
     def history_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "history.parquet")
 
+    def memories(self, room: str, task: str) -> bytes | None:
+        """What the room knows of its devices' rhythm and health, as JSON."""
+        path = self.memories_path(room, task)
+        return path.read_bytes() if path.exists() else None
+
+    def save_memories(self, room: str, task: str, content: bytes) -> None:
+        self._make_folder((path := self.memories_path(room, task)).parent)
+        write_file(path, content)
+
+    def memories_path(self, room: str, task: str) -> Path:
+        return self._path(room, task, "devices.json")
+
     def drop(self, room: str, task: str, why: str) -> None:
         """Leave a room without its model and history for a task."""
         self.save_cell(room, task, Cell(None, 0, (Note(room, task, why),)))
         self.history_path(room, task).unlink(missing_ok=True)
+        self.memories_path(room, task).unlink(missing_ok=True)
 
     def remove(self, room: str, task: str) -> None:
         """Delete all that a room keeps for a task, which the manifest must no longer list."""
-        for suffix in ("safetensors", "history.parquet"):
+        for suffix in ("safetensors", "history.parquet", "devices.json"):
             self._path(room, task, suffix).unlink(missing_ok=True)
 
     def reopen(self) -> None:

@@ -11,7 +11,7 @@ from homeroom.scoring.reasons import rounded
 from homeroom.scoring.room_model import RoomModel, Scores
 
 GAP = 86_400  # seconds; devices that tell a column's change closer together than this tell the same one
-_TOLD = r"has (?:changed from about \S+ to about [^\s;]+|become \d+ times as noisy|stayed at \S+ for good)"
+TOLD = r"has (?:changed from about \S+ to about [^\s;]+|become \d+ times as noisy|stayed at \S+ for good)"
 
 
 class Change(NamedTuple):
@@ -24,8 +24,8 @@ def among(reasons: pl.Series, task: Task) -> list[Change]:
     """The changes that scored rows' reasons tell, in the order of the rows."""
     if reasons.null_count() == len(reasons):
         return []
-    pattern = re.compile(rf"(?:^|(?<=; ))({'|'.join(re.escape(number.name) for number in task.numbers)}) {_TOLD}")
-    rows = reasons.str.contains(_TOLD).arg_true().to_list()
+    pattern = re.compile(rf"(?:^|(?<=; ))({'|'.join(re.escape(number.name) for number in task.numbers)}) {TOLD}")
+    rows = reasons.str.contains(TOLD).arg_true().to_list()
     return [Change(row, found[1], found[0]) for row in rows for found in pattern.finditer(reasons[row])]
 
 

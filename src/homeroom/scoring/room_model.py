@@ -1,6 +1,7 @@
 """One room's model for one task."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -82,6 +83,13 @@ class RoomModel:
     usual: Neighbours | None = None  # for anomalies without the room's own expert: the rows that reasons compare with
     lasting: bool = False  # whether a device's last score bears on its next
     following: Following | None = None  # with time context: how the scores follow the readings
+
+    def with_holidays(self, holidays: tuple[date, ...]) -> "RoomModel":
+        """Those that the settings name now, which need no new fit."""
+        context = self.experts.context
+        if context is None or context.holidays == holidays:
+            return self
+        return replace(self, experts=replace(self.experts, context=replace(context, holidays=holidays)))
 
     def scores(self, table: Table, history: Table | None) -> Scores:
         """For anomalies. `table` must have a row."""
