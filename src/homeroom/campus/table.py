@@ -40,6 +40,16 @@ class Table:
         names = [number.name for number in self.task.numbers]
         return self.frame[names].to_numpy(order="c") if names else np.empty((len(self), 0))
 
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """(rows,) whether each lacks all readings."""
+        blank = np.ones(len(self), bool)
+        for name in self.task.feature_names:
+            if not (column := self.frame.get_column(name)).has_nulls():
+                return np.zeros(len(self), bool)
+            blank &= column.is_null().to_numpy()
+        return blank
+
     @property
     def fresh(self) -> "Table":
         """This table with each reading in one row only: held values, also of categories, are null."""

@@ -35,7 +35,7 @@ class Checks:
     def __init__(self, settings: EpisodeSettings, problems: Problems, memory: Memory, rhythm: Rhythm) -> None:
         self._settings, self._problems, self._memory, self._rhythm = settings, problems, memory, rhythm
         self._is_worn = rhythm.is_worn
-        self._rules: dict[Number, tuple[list[Rule], list[Rule]]] = {}
+        self._rules: dict[Number, list[Rule]] = {}  # those of health first
 
     def __call__(self, rows: Rows, devices: list[Device]) -> Checked:
         checked, dead = Checked(np.zeros(len(rows.table), bool)), np.zeros(len(rows), bool)
@@ -46,28 +46,31 @@ class Checks:
             if self._is_worn and rows.is_timed
             else np.arange(len(rows))
         )
-        for found in self._follow(rows, None, rule, at, rows.blank[at] * 1.0, checked):
+        for found in self._follow(rows, None, rule, at, rows.table.blank[rows.places[at]] * 1.0, checked):
             dead[found.long] = True
         numbers = rows.table.task.numbers
         sniffer = next((number for number in numbers if number.quantity == "co2"), None)
-        for column, number in enumerate(numbers):
-            values = rows.values(column)
-            self._failures(rows, devices, number, np.isnan(values), at[~dead[at]], checked)
-            broken = self._values(rows, number, values, checked)
-            if number is sniffer and rows.is_timed:
-                checked.tallies = air.tallies(rows, np.where(broken, np.nan, values), devices)
+        alive = at[~dead[at]]
+        for number in numbers:
+            self._failures(rows, devices, number, alive, checked)
+            if number not in self._rules:
+                self._rules[number] = [*health_rules(number), *level_rules(number, rows.table.task, self._settings)]
+            if self._rules[number]:
+                broken = self._values(rows, number, values := rows.values(number.name), checked)
+                if number is sniffer and rows.is_timed:
+                    checked.tallies = air.tallies(rows, np.where(broken, np.nan, values), devices)
         return checked
 
-    def _failures(
-        self, rows: Rows, devices: list[Device], number: Number, missing: np.ndarray, at: np.ndarray, checked: Checked
-    ) -> None:
+    def _failures(self, rows: Rows, devices: list[Device], number: Number, at: np.ndarray, checked: Checked) -> None:
         """Of one column, while its device's others go on. A device need not have every column of its task."""
-        for name, device in zip(rows.names, devices, strict=True) if rows.table.failed else ():
-            if (name, number.name) in rows.table.failed and number.name not in device.columns:
+        is_whole = not rows.table.frame[number.name].has_nulls()
+        for name, device in zip(rows.names, devices, strict=True):
+            if number.name not in device.columns and (is_whole or (name, number.name) in rows.table.failed):
                 device.columns.append(number.name)
-        had = np.array([number.name in device.columns for device in devices])[rows.who]
-        if had.all() and not missing.any() and not self._memory.spells.get(f"dead/{number.name}/"):
+        if is_whole and not self._memory.spells.get(f"dead/{number.name}/"):
             return
+        missing = np.isnan(rows.values(number.name))
+        had = np.array([number.name in device.columns for device in devices])[rows.who]
         given = np.cumsum(~missing)
         has = had | (given > (given - ~missing)[rows.starts][rows.who])
         for who in np.flatnonzero(np.bincount(rows.who[~missing & ~had])).tolist():
@@ -79,11 +82,8 @@ class Checks:
 
     def _values(self, rows: Rows, number: Number, values: np.ndarray, checked: Checked) -> np.ndarray:
         """Returns the rows at which the sensor is known to be broken."""
-        if number not in self._rules:
-            self._rules[number] = [*health_rules(number)], [*level_rules(number, rows.table.task, self._settings)]
-        (health, levels), broken = self._rules[number], np.zeros(len(rows), bool)
-        at = np.flatnonzero(~np.isnan(values)) if health or levels else np.empty(0, int)
-        for rule in (*health, *levels):
+        at, broken = np.flatnonzero(~np.isnan(values)), np.zeros(len(rows), bool)
+        for rule in self._rules[number]:
             for found in self._follow(rows, number, rule, at, np.where(broken[at], np.nan, values[at]), checked):
                 checked.explained[rows.places[found.long]] = True
                 if rule.kind != "limit":

@@ -33,7 +33,7 @@ class Rows:
         )
         kept = frame[TIME].is_not_null() == timed
         if task.identity and (nobody := frame[PERSON].is_null() & frame[DEVICE].is_null()).any():
-            kept &= ~(nobody & pl.Series(np.isnan(table.numbers).all(axis=1)))
+            kept &= ~(nobody & pl.Series(table.blank))
         ordered = ordered.filter(kept).sort("series", "time", maintain_order=True)
         names = ordered["series"].unique(maintain_order=True).to_list()
         times, clocks = (ordered[name].fill_null(UNTIMED).to_numpy() for name in ("time", "clock"))
@@ -47,16 +47,8 @@ class Rows:
     def is_timed(self) -> bool:
         return bool(len(self)) and self.times[0] != UNTIMED
 
-    @cached_property
-    def blank(self) -> np.ndarray:
-        """Whether each row lacks all readings."""
-        blank = np.isnan(self.table.numbers).all(axis=1)
-        for category in self.table.task.categories:
-            blank &= self.table.frame[category.name].is_null().to_numpy()
-        return blank[self.places]
-
-    def values(self, column: int) -> np.ndarray:
-        return self.table.numbers[self.places, column]
+    def values(self, column: str) -> np.ndarray:
+        return self.table.frame[column].to_numpy()[self.places]
 
     @cached_property
     def starts(self) -> np.ndarray:

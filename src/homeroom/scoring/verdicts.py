@@ -48,20 +48,13 @@ def _predictions(model: RoomModel, table: Table) -> pl.Series:
     said = pl.Series(task.classes).gather(outputs.argmax(axis=1)) if task.classes else pl.Series(outputs[:, 0])
     if task.person or task.device:  # a row with neither readings nor an owner was emptied for want of consent
         nobody = table.frame[PERSON].is_null() & table.frame[DEVICE].is_null()
-        said = said.set(nobody & pl.Series(_blank(table)), None)
+        said = said.set(nobody & pl.Series(table.blank), None)
     return said.alias("prediction")
-
-
-def _blank(table: Table) -> np.ndarray:
-    blank = np.isnan(table.numbers).all(axis=1)
-    for category in table.task.categories:
-        blank &= table.frame[category.name].is_null().to_numpy()
-    return blank
 
 
 def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, scores: Scores | None) -> list[pl.Series]:
     assert model.normal is not None
-    blank, values = _blank(table), scores.values[scores.first :] if scores else np.empty(0)
+    blank, values = table.blank, scores.values[scores.first :] if scores else np.empty(0)
     alert = (values > (threshold := model.normal.cut(alerts))) & ~blank
     why = _NO_REASON.new_from_index(0, len(table))
     if blank.any():
