@@ -25,7 +25,7 @@ from homeroom.live.recording import append
 from homeroom.reporting.listing import Wording
 from homeroom.storage import stamp
 
-_SAVED_EVERY = 30.0  # seconds; a crash loses at most so much of a spell that had not yet been told
+_SAVED_EVERY = 10.0  # seconds; a crash loses at most so much of what has not been announced
 _log = logging.getLogger("homeroom.live")
 
 
@@ -112,8 +112,8 @@ class Episodes:
         if events:
             append(self._room / FOLDER / JOURNAL, "".join(f"{self._line(event)}\n" for event in events).encode())
         for task, own in self._tasks.items():
-            own.gathering.events = []
-            is_due = own.gathering.changed or (not own.is_saved and abs(now - own.saved) >= _SAVED_EVERY)
+            waited, is_told, own.gathering.events = abs(now - own.saved), bool(own.gathering.events), []
+            is_due = is_told or (waited >= _SAVED_EVERY and (own.gathering.changed or not own.is_saved))
             if is_due and now >= self._next_try:
                 self._store_task(task, own, now)
         return events
