@@ -11,7 +11,11 @@ from classroom import air, between
 from polars.testing import assert_frame_equal
 
 import homeroom
+from homeroom.campus.loading import load_table
+from homeroom.campus.schema import Number, Task
+from homeroom.campus.settings import Settings
 from homeroom.scoring import history
+from homeroom.scoring.history import remembered
 
 TIME, CO2, WARMTH = pl.col("time"), pl.col("co2"), pl.col("temperature")
 NEXT = air(14, 14)
@@ -265,3 +269,10 @@ def test_a_room_without_its_history_starts_from_training(own):
     incident = between(START, START + 3)
     rows = scored(homeroom.Run(own.folder), NEXT.with_columns(WARMTH + 3 * incident, battery=96))
     assert rate(rows, incident) == 1 and rate(rows, between(START + 12, 1e4)) < 0.015
+
+
+def test_a_history_that_grows_a_batch_at_a_time_stays_in_one_piece():
+    task, history = Task(name="air", time="time", numbers=(Number(name="co2"),)), None
+    for rows in air(0, 2).iter_slices(8):
+        history = remembered(history, load_table(rows, task, Settings())[0])
+    assert max(history.frame.n_chunks("all")) == 1

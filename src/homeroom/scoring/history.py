@@ -23,7 +23,8 @@ def remembered(history: Table | None, table: Table) -> Table:
         if (old[TIME] >= frame[TIME].min()).any() if frame[TIME].count() else False:
             old = old.join(frame, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti", maintain_order="left")
         frame = pl.concat([old, frame], how="vertical" if old.columns == frame.columns else "diagonal")
-    return Table(table.task, table.source, frame.filter(_needed(frame)), pl.DataFrame())
+    # Without rechunking, a feed's history would gain a chunk with each batch.
+    return Table(table.task, table.source, frame.filter(_needed(frame)).rechunk(), pl.DataFrame())
 
 
 def earlier_than(history: Table | None, table: Table) -> Table | None:
