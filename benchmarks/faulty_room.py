@@ -24,12 +24,12 @@ def flipped(frame, task):
     return frame.with_columns(pl.col(task.label).replace(task.classes, [*task.classes[1:], task.classes[0]]))
 
 
-def columns(step, change):
+def columns(step, change, spared=()):
     """A fault in every `step`-th numeric column."""
     return lambda frame, task: frame.with_columns(
         change(pl.col(number.name).cast(pl.Float64)).alias(number.name)
         for number in task.numbers[::step]
-        if number.name in frame and number.type == "number"
+        if number.name in frame and number.type == "number" and number.quantity not in spared
     )
 
 
@@ -37,7 +37,7 @@ FAULTS = {
     "absent": None,  # the room takes no part, which is what a perfect defence would cost
     "flipped": flipped,
     "thousandfold": columns(1, lambda column: column * 1000),
-    "fahrenheit": columns(1, lambda column: column * 1.8 + 32),
+    "fahrenheit": columns(1, lambda column: column * 1.8 + 32, ["temperature"]),  # reading refuses that one
     "nan": columns(2, lambda column: column * np.nan),
     "constant": columns(2, lambda column: column.drop_nulls().first()),
 }

@@ -62,7 +62,7 @@ def training_loss(trial: Trial) -> float:
         return float("inf")
     if not public.models:  # the noise drowned every task
         return float("nan")
-    exact = SideBySide(gather_campus(trial.campus.tables, None), Gate(Trial(trial.campus).plan))
+    exact = SideBySide(gather_campus(trial.campus.public_tables, None), Gate(Trial(trial.campus).plan))
     return float(
         COMPUTATIONS["group-losses"].update(public, exact.summed("group-losses", public), 0).tasks.losses.mean()
     )
