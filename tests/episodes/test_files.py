@@ -315,3 +315,10 @@ def test_scored_files_inside_the_campus_are_no_room_and_keep_no_reading_after_er
     assert homeroom.refresh(run, room.parent).places == [("lab", "band")]
     assert plan(run.folder, room.parent, person="pupil-s0").carry_out() == []
     assert not [path for path in room.parent.rglob("*.*") if "233.77" in path.read_text()]
+
+
+def test_rows_that_lost_their_times_are_no_silence_but_excuse_no_longer_one(run):
+    def unset(rows):
+        return put(rows.filter(~between(WEEK + 50, WEEK + 70)), between(WEEK + 9, WEEK + 12), time=None)
+
+    assert found(run, "lab", "air", unset).filter(kind="silent")["start"].to_list() == [at(WEEK + 49.75)]

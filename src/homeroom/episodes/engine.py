@@ -45,6 +45,8 @@ class Engine:
         With `since`, they are all the rows from then on, so their pauses are silences. A feed has `listen` for that.
         """
         checked, untimed = Checked(np.zeros(len(table), bool)), table.frame[TIME].null_count()
+        lost = Rows.of(table, timed=False) if untimed else None
+        spare = dict(zip(lost.sources, np.bincount(lost.who).tolist(), strict=True)) if lost else {}
         if untimed < len(table) and len(rows := Rows.of(table, timed=True)):
             devices = [self.memory.devices.setdefault(source, Device()) for source in rows.sources]
             checked = self._checks(rows, devices)
@@ -52,11 +54,13 @@ class Engine:
                 last = max(devices[who].last, since or 0)
                 if since is None or self.rhythm.may_be_night(devices[who], last, time):
                     continue
+                if 2 * spare.get(rows.sources[who], 0) * min(devices[who].steps or [0]) >= time - last:
+                    continue  # its rows without a time could fill the pause
                 if (deadline := self.rhythm.deadline(devices[who], last, time)) < time:
                     checked.signs.append(self.silence(rows.sources[who], deadline, last, time))
-        if untimed and len(rows := Rows.of(table, timed=False)):
+        if lost:
             apart = Checks(self._settings, self._problems, Memory(), self.rhythm)(
-                rows, [Device() for _ in rows.sources]
+                lost, [Device() for _ in lost.sources]
             )
             checked.signs += [sign for sign in apart.signs if sign.kind == "limit" or untimed == len(table)]
             checked.explained |= apart.explained
