@@ -11,10 +11,11 @@ from homeroom.campus.loading import load_table
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Settings
 from homeroom.episodes.engine import Engine
-from homeroom.episodes.episode import HOUR, Sign
+from homeroom.episodes.episode import Sign
 from homeroom.episodes.gathering import Gathering
 from homeroom.episodes.memory import MEMORY, Memory
 from homeroom.episodes.oddness import Judged
+from homeroom.scoring.timeline import HOUR
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
 NUMBERS = (Number(name="co2", quantity="co2", limits=(0, 2000)), Number(name="cpu_pct"), Number(name="up_kbps"))

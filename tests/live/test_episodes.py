@@ -15,12 +15,13 @@ from typer.testing import CliRunner
 import homeroom
 from homeroom.campus.loading import find_settings
 from homeroom.cli import app
-from homeroom.episodes.episode import DAY, HOUR, digest
+from homeroom.episodes.episode import digest
 from homeroom.live import review
 from homeroom.live.broker import Broker, Message
 from homeroom.live.destinations import destinations
 from homeroom.live.metrics import Metrics
 from homeroom.live.outbox import Sender
+from homeroom.scoring.timeline import DAY, HOUR
 
 ROUTES = """
 [[episodes.routes]]

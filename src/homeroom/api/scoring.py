@@ -35,10 +35,13 @@ _REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
 class Scored:
     frames: dict[str, dict[str, Any]]  # by room and task: polars frames, or pandas where pandas went in
     tables: dict[str, dict[str, Table]]  # the same rows as they were read
-    alerts: AlertSettings
     notes: list[Note]
     find: Callable[[], list[Outcome]] = field(repr=False)
     settings: Settings = field(repr=False)
+
+    @property
+    def alerts(self) -> AlertSettings:
+        return self.settings.alerts
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -101,7 +104,7 @@ def _score(
         "Scoring", lambda place: _judge(run, place[0], loaded.tables[place[0]][place[1]], chosen), places, observe
     )
     frames: dict[str, dict[str, pl.DataFrame]] = {}
-    scored = Scored({}, {}, chosen.alerts, notes, partial(files.outcomes, run, loaded.tables, frames, chosen), chosen)
+    scored = Scored({}, {}, notes, partial(files.outcomes, run, loaded.tables, frames, chosen), chosen)
     for (room, task), (frame, _) in zip(places, results, strict=True):
         frames.setdefault(room, {})[task] = frame
         given = campus.get(room, {}).get(task) if isinstance(campus, Mapping) else None

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from homeroom.episodes.episode import DAY, HOUR
 from homeroom.episodes.memory import Device
 from homeroom.episodes.rows import Rows, firsts
+from homeroom.scoring.timeline import DAY, HOUR
 
 LEVELS = (1000, 1500)  # ppm of CO2
 _AFTER_A_PAUSE = 900  # seconds that the first reading stands for
@@ -43,9 +43,9 @@ def tallies(rows: Rows, values: np.ndarray, devices: list[Device]) -> list[Tally
         return []
     steps = np.diff(rows.times[at], prepend=0.0)
     new = firsts(who)
-    steps[new] = rows.times[at][new] - [devices[one].sniffed for one in who[new]]
+    steps[new] = rows.times[at][new] - [devices[one].last_co2 for one in who[new]]
     for one, time in zip(who[new], rows.times[at][np.append(new[1:], True)].tolist(), strict=True):
-        devices[one].sniffed = max(devices[one].sniffed, time)
+        devices[one].last_co2 = max(devices[one].last_co2, time)
     hours = np.where(steps > HOUR + _AFTER_A_PAUSE, _AFTER_A_PAUSE, steps.clip(0)) / HOUR
     starts = np.flatnonzero(new | firsts(days))
     sums = [np.add.reduceat(hours * (values > level), starts).tolist() for level in (-np.inf, *LEVELS)]

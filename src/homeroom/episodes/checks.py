@@ -8,13 +8,14 @@ import numpy as np
 from homeroom.campus.schema import Number
 from homeroom.campus.settings import EpisodeSettings, Severity
 from homeroom.episodes import air
-from homeroom.episodes.episode import DAY, HOUR, Sign
+from homeroom.episodes.episode import Sign
 from homeroom.episodes.memory import Device, Memory
 from homeroom.episodes.problems import Problems
 from homeroom.episodes.rhythm import Rhythm
 from homeroom.episodes.rows import Rows, person_of
 from homeroom.episodes.rules import Rule, health_rules, level_rules
 from homeroom.episodes.spells import Found, Length, follow
+from homeroom.scoring.timeline import DAY, HOUR
 
 # A band that lies on a desk gives no pulse, so only its school hours count. A value sent on change may rest for long.
 _DEAD, _DEAD_COLUMN, _DEAD_WORN, _DEAD_ON_CHANGE = (Length(hours * HOUR, 5) for hours in (1, 3, 12, 24))
@@ -49,7 +50,7 @@ class Checks:
         for found in self._follow(rows, None, rule, at, rows.table.blank[rows.places[at]] * 1.0, checked):
             dead[found.long] = True
         numbers = rows.table.task.numbers
-        sniffer = next((number for number in numbers if number.quantity == "co2"), None)
+        co2 = next((number for number in numbers if number.quantity == "co2"), None)
         alive = at[~dead[at]]
         for number in numbers:
             self._failures(rows, devices, number, alive, checked)
@@ -57,7 +58,7 @@ class Checks:
                 self._rules[number] = [*health_rules(number), *level_rules(number, rows.table.task, self._settings)]
             if self._rules[number]:
                 broken = self._values(rows, number, values := rows.values(number.name), checked)
-                if number is sniffer and rows.is_timed:
+                if number is co2 and rows.is_timed:
                     checked.tallies = air.tallies(rows, np.where(broken, np.nan, values), devices)
         return checked
 

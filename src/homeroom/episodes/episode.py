@@ -9,8 +9,8 @@ from typing import NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
 from homeroom.campus.settings import EpisodeKind, Severity
+from homeroom.scoring.timeline import HOUR
 
-HOUR, DAY = 3600, 86_400
 GAP = HOUR  # signs closer than this are one episode, as thresholds assume
 UNTIMED = 0.0  # stands for the time of a row that has none
 HEALTH = ("silent", "dead", "stuck", "implausible")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,16 +10,17 @@ import polars as pl
 
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings
-from homeroom.campus.table import DEVICE, PERSON, TIME, Table
+from homeroom.campus.table import DEVICE, PERSON, Table
 from homeroom.episodes import budget, kept
 from homeroom.episodes.air import Tally
 from homeroom.episodes.engine import Engine, is_worn
-from homeroom.episodes.episode import DAY, UNTIMED, Episode, Sign, digest
+from homeroom.episodes.episode import UNTIMED, Episode, Sign, digest
 from homeroom.episodes.gathering import Gathering
 from homeroom.episodes.memory import Memory
 from homeroom.episodes.rhythm import GIVEN_UP
+from homeroom.episodes.rows import SECONDS
 from homeroom.runs.run import Run
-from homeroom.scoring.timeline import SERIES
+from homeroom.scoring.timeline import DAY, SERIES
 
 Period = tuple[float, float]
 _STRAY = 2 * DAY
@@ -47,17 +49,21 @@ def outcomes(
     settings: Settings,
 ) -> list[Outcome]:
     """For each room and task that has rows, or that the run knows."""
-    schema, ends = run.manifest.campus, dict[str, list[Period]]()
-    for name, rows in (item for own in tables.values() for item in own.items()):
-        ends.setdefault(name, []).extend(filter(None, [_period(rows)]))
-    every = [period for own in ends.values() for period in own]
-    found = []
-    for room, name in sorted({*run.places, *((room, name) for room, own in tables.items() for name in own)}):
+    schema, found = run.manifest.campus, []
+    periods = {(room, name): _period(rows) for room, own in tables.items() for name, rows in own.items()}
+    places, dated = sorted({*run.places, *periods}), [(name, one) for (_, name), one in periods.items() if one]
+    covered = {
+        task: _common([one for name, one in dated if name == task], [one for _, one in dated])
+        for task in {name for _, name in places}
+    }
+    for room, name in places:
         table, frame = tables.get(room, {}).get(name), frames.get(room, {}).get(name)
-        period = _common(ends.get(name, []), every)
-        found.append(
-            _outcome(run, room, table.task if table else schema.task_of(room, name), table, frame, period, settings)
-        )
+        task, period = table.task if table else schema.task_of(room, name), covered[name]
+        if period and (own := periods.get((room, name))):
+            period = min(period[0], own[0]), max(period[1], own[1])
+        elif table or not task.time:
+            period = None
+        found.append(_outcome(run, room, task, table, frame, period, settings))
     return found
 
 
@@ -69,7 +75,7 @@ def remember(run: Run, outcome: Outcome, table: Table) -> None:
 
 def _period(table: Table) -> Period | None:
     """Without a stray date or two at either end."""
-    times = np.sort((table.frame[TIME].dt.epoch("us") / 1e6).drop_nulls().to_numpy())
+    times = np.sort(table.frame.select(SECONDS.drop_nulls()).to_series().to_numpy())
     if len(times) < 10:
         return (float(times[0]), float(times[-1])) if len(times) else None
     inside = times[(times > times[2] - _STRAY) & (times < times[-3] + _STRAY)]
@@ -95,12 +101,8 @@ def _outcome(
     period: Period | None,
     settings: Settings,
 ) -> Outcome:
-    if period and table and (own := _period(table)):
-        period = min(period[0], own[0]), max(period[1], own[1])
-    elif table or not task.time:
-        period = None
     before = kept.recall(run, room, task, period[0]) if period else Memory()
-    engine = Engine(task.name, settings, before.before(math.inf), is_worn=is_worn(task))
+    engine = Engine(task.name, settings, deepcopy(before), is_worn=is_worn(task))
     outcome, signs = Outcome(room, task, memories=(before, engine.memory) if period else None), list[Sign]()
     if table:
         model = run.cell(room, task.name).model if frame is not None else None

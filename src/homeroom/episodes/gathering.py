@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from homeroom.episodes.episode import DAY, GAP, HEALTH, Episode, Part, Sign, rank
+from homeroom.episodes.episode import GAP, HEALTH, Episode, Part, Sign, rank
 from homeroom.scoring import changes
+from homeroom.scoring.timeline import DAY
 
 STANDING = 4.5 * DAY  # a limit that is passed again so soon, as after a long weekend, is the same problem
 _MOST_SPANS = 500

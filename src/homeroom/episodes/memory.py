@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from homeroom.episodes.episode import DAY
 from homeroom.episodes.spells import Spell
+from homeroom.scoring.timeline import DAY
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Device:
     columns: list[str] = field(default_factory=list)  # those that it has given a reading of
     silent: float | None = None  # since when
     name: str | None = None  # its id, where the memory lies in a run
-    sniffed: float = 0.0  # the time of its latest reading of CO2
+    last_co2: float = 0.0  # the time of its latest reading of CO2
 
 
 @dataclass

@@ -10,10 +10,10 @@ import polars as pl
 
 from homeroom.campus.schema import Number
 from homeroom.campus.settings import Severity
-from homeroom.campus.table import TIME, Table
+from homeroom.campus.table import Table
 from homeroom.episodes.episode import UNTIMED, Sign, digest
 from homeroom.episodes.problems import Problems
-from homeroom.episodes.rows import person_of
+from homeroom.episodes.rows import SECONDS, person_of
 from homeroom.scoring import changes
 from homeroom.scoring.timeline import SERIES
 
@@ -104,7 +104,7 @@ def _precedence(reading: _Reading, problems: Problems) -> tuple[bool, bool, floa
 def _whose(table: Table, rows: np.ndarray) -> list[tuple[int, float, str]]:
     if not len(rows):
         return []
-    times, series = table.frame[rows].select((pl.col(TIME).dt.epoch("us") / 1e6).fill_null(UNTIMED), SERIES)
+    times, series = table.frame[rows].select(SECONDS.fill_null(UNTIMED), SERIES)
     return list(zip(rows.tolist(), times, map(digest, series), strict=True))
 
 
@@ -112,8 +112,8 @@ def _reading(part: str, numbers: dict[str, Number], problems: Problems) -> _Read
     if not (found := _DEPARTURE.match(part)) or (number := numbers.get(found[1])) is None:
         return None
     value = float(found[2] or found[4] or found[5])
-    sides = [problem for direction in (1, -1) if (problem := problems.of(number, direction))]
     if found[3] is None:  # it has no direction, and does no harm where neither side would
+        sides = [problem for direction in (1, -1) if (problem := problems.of(number, direction))]
         is_harmless = bool(sides) and all(problems.severity(side, number, value) == "note" for side in sides)
         problem = "sensor" if found[4] else "unusual"
         return _Reading(problem, number, value, 0, "note" if is_harmless else problems[problem].severity)

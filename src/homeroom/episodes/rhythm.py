@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import count, pairwise
 from statistics import median
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from homeroom.episodes.episode import DAY, HOUR
 from homeroom.episodes.memory import Device
 from homeroom.episodes.rows import Rows, firsts
+from homeroom.scoring import profile
+from homeroom.scoring.timeline import DAY, HOUR
 
 GIVEN_UP = 31 * DAY  # a device that has been silent for so long is taken to be retired
 _REMEMBERED = 14  # days with readings
@@ -27,7 +29,7 @@ class Rhythm:
     def __init__(self, zone: str, holidays: tuple[date, ...], minutes: float | None, *, is_worn: bool) -> None:
         """`minutes` is a declared patience, which holds at any hour; with 0, silence is never a fault."""
         self._zone, self._declared, self.is_worn = ZoneInfo(zone), None if minutes is None else 60 * minutes, is_worn
-        self._holidays = {(day - date(1970, 1, 1)).days for day in holidays}
+        self._holidays = holidays
         self.is_deaf = minutes == 0
         self.least = min(self._declared or HOUR, HOUR)  # no shorter pause is a silence
 
@@ -84,7 +86,7 @@ class Rhythm:
 
     def in_school(self, clocks: np.ndarray) -> np.ndarray:
         days, hours = np.divmod(clocks // HOUR, 24)
-        return (hours >= _SCHOOL[0]) & (hours < _SCHOOL[1]) & ((days + 3) % 7 < 5) & ~np.isin(days, [*self._holidays])
+        return (hours >= _SCHOOL[0]) & (hours < _SCHOOL[1]) & ~profile.is_off(days, self._holidays)
 
     def may_be_night(self, device: Device, last: float, back: float) -> bool:
         """Whether a pause that is over could be the first night or weekend of a device whose rhythm is unknown."""
@@ -93,7 +95,12 @@ class Rhythm:
         return is_night and self._declared is None and len(device.hours) < 3
 
     def is_off(self, day: int) -> bool:
-        return (day + 3) % 7 >= 5 or day in self._holidays
+        return _is_off(day, self._holidays)
+
+
+@lru_cache(maxsize=4096)
+def _is_off(day: int, holidays: tuple[date, ...]) -> bool:
+    return bool(profile.is_off(day, holidays))
 
 
 def _surprises(days: list[int]) -> list[float]:

@@ -10,6 +10,8 @@ from homeroom.campus.table import DEVICE, PERSON, TIME, Table
 from homeroom.episodes.episode import UNTIMED, digest
 from homeroom.scoring.timeline import SERIES
 
+SECONDS = pl.col(TIME).dt.epoch("us") / 1e6  # since 1970
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -27,7 +29,7 @@ class Rows:
         frame, task = table.frame, table.task
         ordered = frame.select(
             SERIES,
-            time=pl.col(TIME).dt.epoch("us") / 1e6,
+            time=SECONDS,
             clock=pl.col(TIME).dt.replace_time_zone(None).dt.epoch("us") / 1e6,
             place=pl.int_range(pl.len()),
         )

@@ -10,9 +10,9 @@ from homeroom.campus.names import key
 from homeroom.campus.quantities import converted
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import EpisodeKind, EpisodeSettings, Level, Severity
-from homeroom.episodes.episode import HOUR
 from homeroom.episodes.problems import is_among
 from homeroom.episodes.spells import LONGEST_STEP, Length
+from homeroom.scoring.timeline import HOUR
 
 # The manual's page on episodes cites the guideline behind each.
 LEVELS = (

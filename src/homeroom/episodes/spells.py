@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from homeroom.episodes.episode import HOUR
 from homeroom.episodes.rows import Rows, firsts
+from homeroom.scoring.timeline import HOUR
 
 LONGEST_STEP = 3 * HOUR  # a longer gap between readings, such as a night, counts as this much
 _UNTIMED_STEP = 600  # seconds that a row without a time stands for

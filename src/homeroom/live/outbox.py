@@ -13,12 +13,13 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from homeroom.campus.settings import Settings
-from homeroom.episodes.episode import DAY, digest
+from homeroom.episodes.episode import digest
 from homeroom.episodes.store import JOURNAL, Store
 from homeroom.live.destinations import Destination, read_event
 from homeroom.live.metrics import Metrics
 from homeroom.reporting import digests
 from homeroom.reporting.listing import Wording
+from homeroom.scoring.timeline import DAY
 from homeroom.storage import write_file
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0  # seconds

@@ -18,7 +18,6 @@ from homeroom.campus.people import Consent
 from homeroom.campus.settings import FILE_NAME, Settings
 from homeroom.episodes import budget, kept
 from homeroom.episodes.engine import reads_bodies
-from homeroom.episodes.episode import HOUR
 from homeroom.episodes.memory import Memory
 from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
@@ -36,6 +35,7 @@ from homeroom.live.scorer import Scorer
 from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
+from homeroom.scoring.timeline import HOUR
 from homeroom.storage import stamp
 
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from homeroom.episodes.episode import DAY, Episode, digest
+from homeroom.episodes.episode import Episode, digest
 from homeroom.episodes.memory import MEMORY
 from homeroom.episodes.store import FOLDER, JOURNAL, Store, write_episodes
 from homeroom.errors import HomeroomError
+from homeroom.scoring.timeline import DAY
 from homeroom.storage import write_file
 
 

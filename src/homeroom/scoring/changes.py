@@ -9,8 +9,9 @@ import polars as pl
 from homeroom.campus.schema import Task
 from homeroom.scoring.reasons import rounded
 from homeroom.scoring.room_model import RoomModel, Scores
+from homeroom.scoring.timeline import DAY
 
-GAP = 86_400  # seconds; devices that tell a column's change closer together than this tell the same one
+GAP = DAY  # devices that tell a column's change closer together than this tell the same one
 TOLD = r"has (?:changed from about \S+ to about [^\s;]+|become \d+ times as noisy|stayed at \S+ for good)"
 
 

@@ -125,7 +125,7 @@ class Context:
         moved = levels.significant(level, bearings.wander) * ~home + corrections * ~trained[new, None]
         still = np.abs(z - moved) < 2 * bearings.grain  # a battery's last digit is no news to any expert
         steadied = np.where(still | (moved != 0), self.scale.restore((z - moved) * ~still), line.table.numbers)
-        routine = (trained & ((slots >= profile.SLOTS) == profile.is_weekend(line)))[new]
+        routine = (trained & ((slots >= profile.SLOTS) == profile.is_off(line.days)))[new]
         old = levels.changes(line, "told-level", all_levels, bearings.wander, bearings.change)
         noisier = noise - levels.changes(line, "told-noise", line.kept("noise", noise), 0.0, _NOISIER)
         views, changes = self._views(deviates, repeats), Changes(old, level, noisier, frozen)

@@ -15,12 +15,13 @@ _EPOCH = datetime.date(1970, 1, 1)  # a Thursday
 
 def slots(line: Timeline, holidays: tuple[datetime.date, ...]) -> np.ndarray:
     """(rows,) the quarter of an hour on the local clock, counted on for days off. The last is for a missing time."""
-    off = is_weekend(line) | np.isin(line.days, [(day - _EPOCH).days for day in holidays])
+    off = is_off(line.days, holidays)
     return np.where(line.timed, line.local % DAY // QUARTER + SLOTS * off, 2 * SLOTS)
 
 
-def is_weekend(line: Timeline) -> np.ndarray:
-    return (line.days + 3) % 7 >= 5
+def is_off(days: np.ndarray | int, holidays: tuple[datetime.date, ...] = ()) -> np.ndarray:
+    """Whether each of these days since 1970 is at a weekend, or a holiday."""
+    return ((days + 3) % 7 >= 5) | np.isin(days, [(day - _EPOCH).days for day in holidays])
 
 
 def met(slots: np.ndarray) -> np.ndarray:
