@@ -14,7 +14,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from homeroom.errors import HomeroomError
 
 LOCK = ".homeroom.lock"
+_WANTED = "wanted.lock"
 _PATIENCE = 2.0  # seconds
+_LENDING = 60.0  # seconds that a recorder may take to finish a batch, or to give up on its broker
 
 
 @contextmanager
@@ -59,7 +61,7 @@ def _acquired(lock: BaseFileLock, path: Path) -> bool:
 
 
 @contextmanager
-def changing(*, run: Path | None = None, campus: object = None) -> Iterator[None]:
+def changing(*, run: Path | None = None, campus: object = None, patience: float | None = None) -> Iterator[None]:
     """Keep out every other command that writes this run, or this campus if it is a folder.
 
     Each takes the lock before it reads, or it could write back rows that were erased meanwhile.
@@ -72,8 +74,55 @@ def changing(*, run: Path | None = None, campus: object = None) -> Iterator[None
     with ExitStack() as held:
         for folder, path in locks.items():
             busy = f"Another homeroom command is working on {folder}. Try again when it has finished."
-            held.enter_context(locked(path, busy, _PATIENCE))
+            held.enter_context(locked(path, busy, _PATIENCE if patience is None else patience))
         yield
+
+
+class Lease:
+    """A recorder's hold on a room's live folder, which it lends to any command that has to rewrite the room's files."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
+
+    def __enter__(self) -> "Lease":
+        """As soon as no command has borrowed the folder."""
+        room = self._folder.parent
+        with writing(self._folder):
+            for one in (room, self._folder):
+                one.mkdir(mode=0o700, exist_ok=True)
+        with locked(self._folder / _WANTED, f"A command has been rewriting {room} for an hour. Stop it.", 3600):
+            self._acquire(0, f"Another `homeroom watch` or `serve` is recording into {room}. Stop it first.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    @property
+    def is_wanted(self) -> bool:
+        return (self._folder / _WANTED).exists()
+
+    def lend(self) -> None:
+        """Returns when the borrower is done."""
+        self.__exit__()
+        self.__enter__()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Keep the recorder out, since a reading that it appended to a file that is being rewritten would be lost."""
+        busy = f"The recorder of {self._folder.parent} does not make way. Stop it, then try again."
+        with locked(self._folder / _WANTED, busy, _LENDING):
+            self._acquire(_LENDING, busy)
+            try:
+                yield
+            finally:
+                self._lock.release()
+
+    def _acquire(self, patience: float, busy: str) -> None:
+        with writing(self._folder):
+            try:
+                self._lock.acquire(timeout=patience, poll_interval=0.005)
+            except Timeout:
+                raise HomeroomError(busy) from None
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
@@ -105,6 +154,17 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
             Path(draft).unlink(missing_ok=True)
 
 
+def sync_folder(folder: Path) -> None:
+    """Put the names of a folder's files on disk. Windows cannot open a folder, and journals its names anyway."""
+    if os.name == "posix":
+        with writing(folder):
+            handle = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)
+
+
 def is_taken(path: Path) -> bool:
     return path.exists() and (not path.is_dir() or any(path.iterdir()))
 
@@ -127,7 +187,7 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
 
 def move_folder(draft: Path, path: Path) -> None:
     """Put `draft` in the place of `path`. What was there is deleted only once the draft stands."""
-    if not is_taken(path):
+    if not path.exists():
         draft.replace(path)
         return
     earlier = path.replace(draft.with_name(f"{draft.name}.earlier"))

@@ -10,6 +10,7 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 import homeroom
+from homeroom import storage
 from homeroom.campus.loading import load_table
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Settings
@@ -166,7 +167,7 @@ def test_a_room_with_no_row_left_keeps_no_model(campus, band, tmp_path):
     assert spelling(campus, run) == []
 
 
-def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path):
+def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path, monkeypatch):
     run, live = homeroom.train(campus, tmp_path / "run").folder, campus / "a/.live"
     live.mkdir()
     episodes, task = Episodes(campus / "a"), Task(name="band", time="time", device="device", numbers=(BEATS,))
@@ -175,8 +176,9 @@ def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path):
     episodes.take("band", load_table(rows, task, Settings())[0], None, 1.7e9)
     episodes.save(1.7e9)
     size = (live / "episodes.jsonl").stat().st_size
-    with FileLock(live / "lock"), pytest.raises(homeroom.HomeroomError, match="Stop it"):
-        plan(run, campus, person="S017")
+    monkeypatch.setattr(storage, "_LENDING", 0)
+    with FileLock(live / "lock"), pytest.raises(homeroom.HomeroomError, match="does not make way"):
+        plan(run, campus, person="S017").carry_out()
 
     plan(run, campus, person="S017").carry_out()
     text = b"".join(contents(live).values()).decode(errors="replace")

@@ -11,7 +11,7 @@ from homeroom.errors import HomeroomError
 ROSTER = "roster.csv"
 REFUSED, AGREED = "without-consent.csv", "with-consent.csv"
 LISTS = (REFUSED, AGREED)
-_HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|thumbs\.db$|desktop\.ini$|homeroom-ledger\.jsonl", re.IGNORECASE)
+_HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|thumbs\.db$|desktop\.ini$|homeroom-\w+\.jsonl", re.IGNORECASE)
 _PROSE = re.compile(r"(readme|licen[cs]e|notes?|说明)\.txt", re.IGNORECASE)
 _SCORED = re.compile(rb"\xef\xbb\xbf(.*,)?(score,alert,reason|prediction|peak,reason,action|hours_above_1500)\b")
 

@@ -69,12 +69,22 @@ def forget(
     older_than: Annotated[float | None, Option(metavar="DAYS", help="Erase rows past this age instead.")] = None,
     export: Annotated[Path | None, Option(metavar="DIR", help="First write the rows to this new folder.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show, and export if asked. Erase nothing.")] = False,
+    untrained: Annotated[bool, Option("--untrained", help="RUN does not exist yet.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Erase pupils, or old rows, from a campus and its run, and refit the rooms."""
     from homeroom.rights.erasure import plan
 
-    erasure = plan(run, campus, person=person or None, people=people, older_than=older_than, room=room, column=column)
+    erasure = plan(
+        run,
+        campus,
+        person=person or None,
+        people=people,
+        older_than=older_than,
+        room=room,
+        column=column,
+        untrained=untrained,
+    )
     _show(erasure)
     if not (dry_run or yes):
         typer.confirm("Erase for good?", abort=True)
@@ -111,7 +121,7 @@ def _show(erasure: "Erasure") -> None:
     else:
         display.say("No such row was found. Check the request, unless this finishes an erasure that was interrupted.")
     also = [f"remove {path}, which may hold their rows" for path in erasure.leftovers]
-    also += [f"clear the live episodes of {len(erasure.episodes):,} rooms"] * bool(erasure.episodes)
+    also += [f"clear the live episodes of {len(erasure.watched):,} rooms"] * bool(erasure.watched)
     display.notes([*also, "fit every room's own experts again, which spends no privacy"], "It would also")
     display.notes(erasure.notes, "Worth a look")
     display.say(f"\n{erasure.beyond_recall}\n")

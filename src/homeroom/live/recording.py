@@ -14,7 +14,7 @@ from homeroom.campus.files import read_sheet
 from homeroom.campus.people import Consent
 from homeroom.campus.settings import Settings, TaskSettings
 from homeroom.errors import HomeroomError
-from homeroom.storage import write_file, writing
+from homeroom.storage import sync_folder, write_file, writing
 
 RECEIPT = "row"  # a digest of the message, by which a replay is known; the reader takes this name for an id
 FIELD, VALUE = "field", "value"  # in the long files, which hold values that are sent on change
@@ -45,12 +45,7 @@ def append(path: Path, content: bytes) -> None:
 def replace(path: Path, content: bytes) -> None:
     """`write_file`, with the file's new name on disk too."""
     write_file(path, content)
-    with writing(path):
-        handle = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+    sync_folder(path.parent)
 
 
 def drop_torn_line(path: Path) -> None:

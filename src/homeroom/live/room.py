@@ -36,7 +36,7 @@ from homeroom.live.topics import Topics
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.scoring.timeline import HOUR
-from homeroom.storage import stamp
+from homeroom.storage import Lease, stamp
 
 _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may yet show a device to be alive
 _BRIEF = 60.0  # seconds of absence for which a forgotten session alone raises no episode
@@ -69,9 +69,7 @@ class Room:
         # These outlast the feeds, which every new run replaces.
         self._notices = {task: Notices(task) for task in self._topics.tasks}
         self._gaps = {task: Gaps() for task in self._topics.tasks}
-        self._clocks = {
-            task: Clocks(campus / name / FOLDER / f"{task}.clocks", notices) for task, notices in self._notices.items()
-        }
+        self._clocks = self._read_clocks()
         for task in self._topics.tasks:
             for path in Recording(campus / name / task, Settings()).recent():
                 drop_torn_line(path)
@@ -148,6 +146,18 @@ class Room:
             feed.clocks.save()
             self._metrics.clocks.labels(task).set(feed.clocks.wrong)
         self._announce(now)
+
+    def make_way(self, lease: Lease) -> None:
+        """If a command waits to rewrite the room's files, let it, and then keep nothing that was read from them."""
+        if lease.is_wanted:
+            self.episodes.save(math.inf)
+            lease.lend()
+            self._feeds, self._clocks, self.episodes = {}, self._read_clocks(), Episodes(self._campus / self._name)
+            self._load(self._loaded)
+
+    def _read_clocks(self) -> dict[str, Clocks]:
+        folder = self._campus / self._name / FOLDER
+        return {task: Clocks(folder / f"{task}.clocks", notices) for task, notices in self._notices.items()}
 
     def _run_version(self) -> object:
         """With that of the settings. `refresh` replaces the manifest last, and `train` the whole folder at once."""

@@ -5,11 +5,9 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from homeroom.campus.loading import find_settings
@@ -22,7 +20,7 @@ from homeroom.live.metrics import Metrics
 from homeroom.live.outbox import sending
 from homeroom.live.recording import append, drop_torn_line, replace
 from homeroom.live.room import Room, topics_of
-from homeroom.storage import writing
+from homeroom.storage import Lease, writing
 
 _TICK = 0.5  # seconds between looks at the run and the clock
 
@@ -48,19 +46,22 @@ def watch(
     broker, filters, meters = Broker.at(mqtt), topics_of(Path(campus), room).filters, Metrics()
     settings = find_settings(campus)
     to, stop = destinations(broker, room, settings), stop or threading.Event()
-    with _alone(folder), meters.served(metrics), threadpool_limits(1):
+    with Lease(folder) as lease, meters.served(metrics), threadpool_limits(1):
         append(folder / JOURNAL, b"")
         drop_torn_line(folder / JOURNAL)
         watched = Room(Path(run), Path(campus), room, meters, Path(scores) if scores else None)
         with sending(folder, to, settings, meters), closing(_subscription(broker, folder, filters)) as subscription:
-            _follow(subscription, watched, folder / "listening", meters, stop)
+            _follow(subscription, watched, lease, folder / "listening", meters, stop)
             watched.episodes.save(math.inf)
 
 
-def _follow(subscription: Subscription, room: Room, listening: Path, meters: Metrics, stop: threading.Event) -> None:
+def _follow(
+    subscription: Subscription, room: Room, lease: Lease, listening: Path, meters: Metrics, stop: threading.Event
+) -> None:
     """The file `listening` is touched while the broker is connected, so its time says when an absence began."""
     ticked, connection = 0.0, None
     while not stop.is_set():
+        room.make_way(lease)
         messages = subscription.receive()
         if subscription.connected and subscription.connected is not connection:
             connection, left = subscription.connected, listening.stat().st_mtime if listening.exists() else None
@@ -77,19 +78,6 @@ def _follow(subscription: Subscription, room: Room, listening: Path, meters: Met
                 with writing(listening):
                     listening.touch(mode=0o600)
             ticked = time.monotonic()
-
-
-@contextmanager
-def _alone(folder: Path) -> Iterator[None]:
-    with writing(folder):
-        for one in (folder.parent, folder):
-            one.mkdir(mode=0o700, exist_ok=True)
-    try:
-        held = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise HomeroomError(f"Another `homeroom watch` is recording into {folder.parent}. Stop it first.") from None
-    with held:
-        yield
 
 
 def _subscription(broker: Broker, folder: Path, filters: list[str]) -> Subscription:

@@ -5,13 +5,11 @@ An episode belongs to the room, so it stays, but without anything that came from
 
 import json
 import math
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from homeroom.episodes.episode import Episode, digest
 from homeroom.episodes.memory import MEMORY
@@ -20,19 +18,13 @@ from homeroom.errors import HomeroomError
 from homeroom.scoring.timeline import DAY
 from homeroom.storage import write_file
 
+_RECORDING = re.compile(r"(?:live|changes)-(\d{4}-\d\d-\d\d)(?:-\d+)?\.csv")
 
-@contextmanager
-def unwatched(campus: Path) -> Iterator[None]:
-    """Keep `watch` out. A reading that it appended to a file while that was being rewritten would be lost."""
-    with ExitStack() as locks:
-        for folder in campus.glob(f"*/{FOLDER}"):
-            try:
-                locks.enter_context(FileLock(folder / "lock", blocking=False))
-            except Timeout:
-                raise HomeroomError(
-                    f"`homeroom watch` is recording into {folder.parent}. Stop it, then try again."
-                ) from None
-        yield
+
+def recorded_on(path: Path) -> str | None:
+    """The day of all of a file's rows, if `watch` wrote it."""
+    named = _RECORDING.fullmatch(path.name)
+    return named[1] if named and (path.parent.parent / FOLDER).is_dir() else None
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,37 @@
 """`forget`: plan an erasure, then carry it out.
 
-Each file is replaced in one step and nothing is remembered between calls, so after an interruption the same call
+Each file is replaced in one step and no call relies on an earlier one, so after an interruption the same call
 finishes the work. That is why rooms are refitted even when no row is left to remove.
 """
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from pathlib import Path
-
-import fastexcel
-import polars as pl
 
 from homeroom.api.options import settings_for
 from homeroom.api.stages import Observer, unobserved
-from homeroom.campus.cells import identifier, person_id, translate
+from homeroom.campus.cells import person_id
 from homeroom.campus.export import write_table
-from homeroom.campus.files import SUFFIX
-from homeroom.campus.layout import LISTS, holds_episodes
 from homeroom.campus.lists import read_list
 from homeroom.campus.names import listing
 from homeroom.campus.people import is_distinctive, is_mangled
+from homeroom.campus.schema import Schema
 from homeroom.campus.settings import Settings
-from homeroom.campus.times import Kin
 from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
 from homeroom.privacy.accounting import guessing_odds
 from homeroom.rights import survey
-from homeroom.rights.episodes import Traces, unwatched
+from homeroom.rights.episodes import recorded_on
 from homeroom.rights.mentions import mentions
 from homeroom.rights.refitting import exposed_parts, places_of, refit, remove
-from homeroom.rights.rewriting import Cut, rewritten
+from homeroom.rights.register import Erased, register
+from homeroom.rights.search import Change, Search
 from homeroom.rights.survey import Request
 from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run, unfinished
-from homeroom.storage import changing, is_taken, new_folder, stamp, write_file, writing
-
-_DRAFT = re.compile(r"\..+\.(csv|tsv|txt|gz|xlsx|parquet|safetensors|episode|rows|jsonl?)\.[a-z0-9_]{8}", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Change:
-    path: Path
-    removed: dict[str, pl.DataFrame]  # the rows that go, by the workbook's sheet or under ""
-    kept: int  # rows
-    renamed: int  # ids that stand in other rows
-    content: bytes | None  # None for a file that goes, since no row is left in it
-
-    @property
-    def rows(self) -> int:
-        return sum(map(len, self.removed.values()))
+from homeroom.storage import Lease, changing, is_taken, new_folder, stamp, write_file, writing
 
 
 @dataclass
@@ -63,14 +42,22 @@ class Erasure:
     campus: Path
     request: Request
     manifest: Manifest
-    changes: list[Change] = field(default_factory=list)
+    search: Search
+    places: dict[tuple[str, str], list[Path]]  # the files that training reads, by room and task
+    stamps: dict[Path, object]  # of the run's files, before the plan read them
     leftovers: list[Path] = field(default_factory=list)  # of interrupted runs and writes
-    episodes: dict[Path, Traces] = field(default_factory=dict)  # by the folder of each room that has been watched
     doubtful: list[tuple[str, str]] = field(default_factory=list)  # the models that may hold the rows
-    stamps: dict[Path, object] = field(default_factory=dict)  # of the files that the plan rests on, before it read them
-    found: set[str] = field(default_factory=set)  # the digests of the ids that have rows
-    perhaps: dict[Path, frozenset[str]] = field(default_factory=dict)  # those that a file's other rows may be about
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def changes(self) -> list[Change]:
+        return list(self.search.changes.values())
+
+    @property
+    def watched(self) -> list[Path]:
+        """The folders of the rooms that have live episodes."""
+        rooms = (folder.parent for folder in sorted(self.campus.glob(f"*/{FOLDER}")))
+        return [room for room in rooms if self.request.room in (None, room.name)]
 
     @property
     def beyond_recall(self) -> str:
@@ -93,10 +80,10 @@ class Erasure:
             + (f" In {', '.join(by_row)} that is for each row, which protects no pupil." if by_row else "")
         )
 
-    @cached_property
+    @property
     def doubts(self) -> set[Path]:
         """Files with rows that may be about someone for whom none was found, as under a card's short number."""
-        return {path for path, people in self.perhaps.items() if people - self.found}
+        return {path for path, people in self.search.perhaps.items() if people - self.search.found}
 
     def export(self, out: str | Path) -> None:
         """Write the campus's rows that would go: a CSV for each of its files, at the same place under `out`."""
@@ -110,30 +97,46 @@ class Erasure:
                     write_table(rows, path.with_name(name.replace("/", "_")))
 
     def carry_out(self, observe: Observer = unobserved) -> list[Path]:
-        """Returns the files that still spell one of the ids, which someone must look at."""
+        """Returns the files that still spell one of the ids, which someone must look at.
+
+        Rooms may be watched meanwhile. Each waits only while its own files are replaced.
+        """
         with changing(run=self.run, campus=self.campus):
-            with unwatched(self.campus):
-                self._erase()
+            self.erase()
             if self.run.exists():
                 refit(Run(self.run), self.campus, self.doubtful, self.request.people, observe)
-            files = (path for root in self._roots for folder in survey.walk(root, []) for path in folder)
-            return [path for path in files if path in self.doubts or mentions(path, self.request.ids)]
+            if not self.request.ids:
+                return []
+            files, doubts = (path for root in self._roots for own in survey.walk(root, []) for path in own), self.doubts
+            return [path for path in files if path in doubts or mentions(path, self.request.ids)]
 
-    def _erase(self) -> None:
-        now = {path: stamp(path) for path in self.stamps} | _run_stamps(self.run)
-        if changed := [path for path, version in now.items() if version != self.stamps.get(path)]:
+    def erase(self) -> None:
+        """The files alone, without fitting the rooms again. The caller holds the locks."""
+        search = self.search
+        before = {path: search.stamps[path] for path in search.changes if not recorded_on(path)} | self.stamps
+        now = {path: stamp(path) for path in before} | _run_stamps(self.run)
+        if changed := [path for path, version in now.items() if version != before.get(path)]:
             raise HomeroomError(f"{changed[0]} has changed since it was read. Nothing was erased; try again.")
-        for path in self.leftovers:
-            remove(path)
+        register(self.campus, [Erased.of(self.request)])
+        done = set[Path]()
         # Episodes go first: only the rows tell which devices were the person's.
-        for room, traces in self.episodes.items():
-            traces.clear(room)
-        for change in self.changes:
-            if change.path not in self.leftovers:
-                _apply(change)
-            folder = change.path.parent
-            if change.content is None and self.request.people.mentioned(folder.name) and not is_taken(folder):
-                remove(folder)
+        for room in self.watched:
+            with Lease(room / FOLDER).borrowed():
+                search.catch_up(room)
+                search.traces.clear(room)
+                done |= self._apply(path for path in {*search.changes, *self.leftovers} if path.is_relative_to(room))
+        self._apply({*search.changes, *self.leftovers} - done)
+
+    def _apply(self, paths: Iterable[Path]) -> set[Path]:
+        for path in sorted(chosen := set(paths)):
+            change = self.search.changes.get(path)
+            if change and change.content is not None and path not in self.leftovers:
+                _replace(path, change.content)
+                continue
+            remove(path)
+            if change and self.request.people.mentioned(path.parent.name) and not is_taken(path.parent):
+                remove(path.parent)
+        return chosen
 
     @property
     def _roots(self) -> list[Path]:
@@ -149,38 +152,58 @@ def plan(
     older_than: float | None = None,
     room: str | None = None,
     column: str | None = None,
+    untrained: bool = False,
 ) -> Erasure:
     """Find the rows of each `person` and of those listed in the file `people`, or those more than `older_than` days
-    old, in a campus's folder and in its run."""
-    run, campus, request = Path(run), Path(campus), _request(person, people, older_than, room)
-    request = replace(request, column=column)
+    old, in a campus's folder and in its run. With `untrained`, the run need not exist yet."""
+    request = replace(_request(person, people, older_than, room), column=column)
+    return plan_for(Path(run), Path(campus), request, untrained=untrained)
+
+
+def plan_for(run: Path, campus: Path, request: Request, *, untrained: bool = False) -> Erasure:
     if not campus.is_dir():
         raise HomeroomError(f"{campus} is not a folder. Name the run first, then the campus.")
-    if room is not None and not (campus / room).is_dir():
-        raise HomeroomError(f"{campus} has no room {room!r}. Give --room the name of its folder.")
-    stamps = _run_stamps(run)
-    opened = Run(unfinished(run) if not run.exists() and unfinished(run).exists() else run)
-    erasure = Erasure(run, campus, request, opened.manifest, leftovers=exposed_parts(unfinished(run)), stamps=stamps)
+    if request.room is not None and not (campus / request.room).is_dir():
+        raise HomeroomError(f"{campus} has no room {request.room!r}. Give --room the name of its folder.")
+    stamps, opened = _run_stamps(run), _opened(run, untrained)
+    manifest, places = opened.manifest, places_of(campus, opened)
+    read = {path for files in places.values() for path in files}
+    search = Search(request, campus, settings_for(manifest.settings, campus, None), manifest.campus.tasks, read)
+    for root in (campus, run) if run.is_dir() else (campus,):
+        search.look(root)
     earlier = unfinished(run).with_name(f"{unfinished(run).name}.earlier")  # a crash's, while a run was overwritten
-    erasure.leftovers += [earlier] * earlier.is_dir()
-    places, devices = places_of(campus, opened), {True: set(request.ids), False: set[str]()}
-    with unwatched(campus):
-        for path, cuts in _cuts(erasure, {path for files in places.values() for path in files}, devices):
-            erasure.changes.append(_change(path, cuts, is_list=path.parent == campus or path.name in LISTS))
-    traces = Traces.of(devices[True], devices[False], request.before)
-    watched = (folder.parent for folder in sorted(campus.glob(f"*/{FOLDER}")))
-    erasure.episodes = {folder: traces for folder in watched if room in (None, folder.name)}
-    _check_rooms(erasure, places)
-    _mark_models(erasure, opened, places)
-    if request.ids:
-        erasure.notes.append(f"rows were found for {len(erasure.found):,} of the {len(request.ids):,} ids")
-    erasure.notes += [
+    leftovers = [*exposed_parts(unfinished(run)), *[earlier] * earlier.is_dir(), *search.leftovers]
+    erasure = Erasure(run, campus, request, manifest, search, places, stamps, leftovers)
+    _check_rooms(erasure)
+    _remark(erasure)
+    _mark_models(erasure, opened)
+    return erasure
+
+
+def _opened(run: Path, untrained: bool) -> Run:
+    if not run.exists() and unfinished(run).exists():
+        return Run(unfinished(run))
+    if run.exists() or not untrained:
+        return Run(run)
+    nothing = Schema(tasks={}, rooms={})
+    return Run(run, Manifest(id="", started=datetime.now(UTC), protection="alone", settings=Settings(), campus=nothing))
+
+
+def _remark(erasure: Erasure) -> None:
+    search, ids, notes = erasure.search, erasure.request.ids, erasure.notes
+    ours = {root.resolve() for root in (erasure.run, unfinished(erasure.run))}
+    notes += [f"{path} is no table that can be read" for path in search.unreadable]
+    notes += [
+        f"{path} is another run or campus: erase there too" for path in search.foreign if path.resolve() not in ours
+    ]
+    notes += [f"files without times, whose rows have no age and stay: {search.untimed:,}"] * bool(search.untimed)
+    notes += [f"rows were found for {len(search.found):,} of the {len(ids):,} ids"] * bool(ids)
+    notes += [
         f"{path} has an id in another column or a longer name, and keeps those rows; --column NAME says where to look"
         for path in sorted(erasure.doubts)
     ]
-    if not all(map(is_distinctive, request.ids)):
-        erasure.notes.append("so short an id is looked for only in columns of people, not inside device ids or text")
-    return erasure
+    if not all(map(is_distinctive, ids)):
+        notes.append("so short an id is looked for only in columns of people, not inside device ids or text")
 
 
 def _request(
@@ -210,20 +233,20 @@ def _run_stamps(run: Path) -> dict[Path, object]:
     return {path: stamp(path) for path in (*run.glob("run.json"), *run.glob("rooms/*/*.history.parquet"))}
 
 
-def _check_rooms(erasure: Erasure, places: dict[tuple[str, str], list[Path]]) -> None:
+def _check_rooms(erasure: Erasure) -> None:
     changed, tasks = {change.path for change in erasure.changes if change.rows}, erasure.manifest.campus.tasks
-    local = (place for place, files in places.items() if place[1] in tasks and changed.intersection(files))
+    local = (place for place, files in erasure.places.items() if place[1] in tasks and changed.intersection(files))
     rooms = sorted({room for room, name in local if tasks[name].local_ids})
     if erasure.request.ids and len(rooms) > 1:
         raise HomeroomError(f"Ids restart in each room, and {listing(rooms)} each have this one. Add --room NAME.")
 
 
-def _mark_models(erasure: Erasure, run: Run, places: dict[tuple[str, str], list[Path]]) -> None:
+def _mark_models(erasure: Erasure, run: Run) -> None:
     """Find the models and the histories that may hold the rows."""
     request, changed = erasure.request, {change.path for change in erasure.changes if change.rows}
     gone = {change.path for change in erasure.changes if change.content is None}
     for room, name in run.places if erasure.run.exists() else ():
-        task, files = run.manifest.campus.task_of(room, name), set(places.get((room, name), ()))
+        task, files = run.manifest.campus.task_of(room, name), set(erasure.places.get((room, name), ()))
         if request.room not in (None, room):
             continue
         # A history has only the task's own person and device. It is made anew unless those told whose the rows were.
@@ -236,78 +259,10 @@ def _mark_models(erasure: Erasure, run: Run, places: dict[tuple[str, str], list[
             erasure.notes += [f"{room} will have no rows for {name}, so its model is dropped"] * (files <= gone)
 
 
-def _cuts(erasure: Erasure, read: set[Path], devices: dict[bool, set[str]]) -> Iterator[tuple[Path, list[Cut]]]:
-    """Each file that changes. `devices` gains the ids that are in the people's rows, and in other rows."""
-    manifest, request, foreign, untimed, seen = erasure.manifest, erasure.request, list[Path](), 0, set[Path]()
-    settings = settings_for(manifest.settings, erasure.campus, None)
-    for root in [root for root in (erasure.campus, erasure.run) if root.is_dir()]:
-        for paths in survey.walk(root, foreign):
-            erasure.leftovers += [path for path in paths if _DRAFT.fullmatch(path.name)]
-            # A digest quotes readings, and does not say whose.
-            digests = [path for path in paths if path.name == "digest.txt" and holds_episodes(path.parent)]
-            erasure.leftovers += digests
-            pages, stamps = {}, {path: stamp(path) for path in paths}
-            # Beside the rooms' folders lie lists, not readings, and their dates are no age.
-            for path in (path for path in paths if request.ids or (path.parent != root and path.name not in LISTS)):
-                if (
-                    path in digests
-                    or path.resolve() in seen
-                    or (request.room and request.room not in path.relative_to(root).parts)
-                ):
-                    continue
-                seen.add(path.resolve())
-                if path.name in LISTS:
-                    if (cut := survey.list_cut(path, settings, request.people)).rows.any():
-                        erasure.stamps[path] = stamps[path]
-                        yield path, [cut]
-                    continue
-                try:
-                    pages[path] = survey.pages_of(path, root, settings, manifest.campus.tasks)
-                except HomeroomError:
-                    if path in read or root == erasure.run or (path.parent == root and path.suffix == ".csv"):
-                        raise
-                    erasure.notes += [f"{path} is no table that can be read"] * (path.suffix != ".txt")
-            dated = [page for own in pages.values() for page in own if request.before]
-            kin = Kin([(page.sheet, date) for page in dated for date in page.when[:1]])
-            for path, own in pages.items():
-                cuts = [survey.cut(page, request, kin) for page in own]
-                untimed += bool(request.before and SUFFIX.search(path.name) and not any(page.when for page in own))
-                for page, cut in zip(own, cuts, strict=True) if request.ids else ():
-                    erasure.found |= cut.found
-                    erasure.perhaps[path] = cut.perhaps | erasure.perhaps.get(path, frozenset())
-                    for column, theirs in ((column, theirs) for column in page.devices for theirs in (True, False)):
-                        devices[theirs].update(
-                            translate(column.filter(cut.rows == theirs), identifier).drop_nulls().unique()
-                        )
-                if cuts := [cut for cut in cuts if cut.rows.any() or cut.renames]:
-                    erasure.stamps.setdefault(path, stamps[path])
-                    yield path, cuts
-    ours = {root.resolve() for root in (erasure.run, unfinished(erasure.run))}
-    erasure.notes += [
-        f"{path} is another run or campus: erase there too" for path in foreign if path.resolve() not in ours
-    ]
-    erasure.notes += [f"files without times, whose rows have no age and stay: {untimed:,}"] * bool(untimed)
-
-
-def _change(path: Path, cuts: list[Cut], *, is_list: bool) -> Change:
-    kept = sum(int((~cut.rows).sum()) for cut in cuts)
-    removed = {cut.page: cut.removed for cut in cuts if cut.rows.any()}
-    # A file of readings without a row would stop training. A workbook may hold more than its tables.
-    stays = kept or is_list or _has_other_pages(path, cuts)
-    return Change(path, removed, kept, sum(len(cut.renames) for cut in cuts), rewritten(path, cuts) if stays else None)
-
-
-def _has_other_pages(path: Path, cuts: list[Cut]) -> bool:
-    return bool(cuts[0].page) and len(fastexcel.read_excel(path).sheet_names) > len(cuts)
-
-
-def _apply(change: Change) -> None:
-    if change.content is None:
-        remove(change.path)
-        return
-    with writing(change.path):
-        before = change.path.stat()
-        write_file(change.path.resolve(), change.content)
-        change.path.chmod(before.st_mode)
+def _replace(path: Path, content: bytes) -> None:
+    with writing(path):
+        before = path.stat()
+        write_file(path.resolve(), content)
+        path.chmod(before.st_mode)
         if hasattr(os, "geteuid") and os.geteuid() == 0:  # or the recorder that owns the file could no longer add to it
-            os.chown(change.path, before.st_uid, before.st_gid)
+            os.chown(path, before.st_uid, before.st_gid)
