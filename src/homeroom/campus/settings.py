@@ -266,6 +266,12 @@ class LiveSettings(Section):
         return self
 
 
+class UpkeepSettings(Section):
+    hour: Annotated[int, Field(ge=0, le=23)] = 3  # of the nightly work
+    retention_days: Annotated[int, Field(ge=7, le=36_500)] | None = None
+    silent_edge_minutes: Annotated[float, Field(gt=0, le=10_080)] = 10  # at the coordinator
+
+
 class Settings(Section):
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     date_order: DateOrder | None = None
@@ -279,6 +285,7 @@ class Settings(Section):
     episodes: EpisodeSettings = EpisodeSettings()
     tasks: dict[str, TaskSettings] = {}
     live: LiveSettings = Field(default=LiveSettings(), exclude=True)  # topics may name pupils, so no run keeps them
+    upkeep: UpkeepSettings = Field(default=UpkeepSettings(), exclude=True)  # each machine's own
 
     def under(self, declared: TaskSettings) -> "Settings":
         """With the task's own encoding, decimal mark and order of dates, where it declares them."""

@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import cast
 
-from homeroom.deploy.kit import Kit, write_json
+from homeroom.deploy.kit import Kit, read_json, write_json
 from homeroom.deploy.messages import REFUSALS, Link, Post, Reply, Request
+from homeroom.deploy.report import Report
 from homeroom.deploy.status import SILENCE, STATUS, RoomStatus, Status
+from homeroom.errors import HomeroomError
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT
 
@@ -19,10 +23,17 @@ class Attendance:
         self._kit, self._link, self._watch = kit, link, watch
         self._post = Post(kit, link)
         self._heard: dict[str, tuple[float, Reply]] = {}
-        self._published = 0.0
+        self._published = self._written = 0.0
+        self._started, self._gist = datetime.now(UTC), object()
+        self._rooms = dict.fromkeys(kit.card.charter.rooms, RoomStatus(connected=False))
+        with suppress(HomeroomError):  # what was last heard outlasts a restart
+            earlier = read_json(kit.folder / STATUS, Status, "").rooms
+            self._rooms |= {room: earlier[room] for room in self._rooms.keys() & earlier.keys()}
         self.verdicts: dict[str, Reply] = {}  # each room's last reply that had a nonce and no words
         self.stage = "Waiting for the rooms"
         self.notes: dict[str, str] = {}
+        self.run: str | None = None
+        self.is_unfinished, self.is_settled, self.problem = False, False, ""
 
     def sessions(self) -> dict[str, str]:
         """Of the rooms that are there now. A session ends when either side's link restarts."""
@@ -39,8 +50,19 @@ class Attendance:
             self._post.send(room, body)
 
     def listen(self, timeout: float = 0.2) -> tuple[str, Reply] | None:
-        received = self._post.receive(Reply, timeout)
-        heard = self._note(*received[:2]) if received else None
+        heard, end = None, time.monotonic() + timeout
+        while received := self._post.receive(
+            cast(type[Reply | Report], Reply | Report), max(end - time.monotonic(), 0)
+        ):
+            room, message, _ = received
+            if room not in self._rooms:
+                break
+            if isinstance(message, Reply):
+                heard = self._note(room, message)
+                break
+            self._file(room, message)
+            if time.monotonic() > self._published + 1:
+                break
         if time.monotonic() > self._published + 1:
             self.publish()
         return heard
@@ -49,9 +71,19 @@ class Attendance:
         if reply.nonce and reply.format != FORMAT:  # it may be too old to refuse by itself
             reply = replace(reply, refusal="release", words=None)
         self._heard[room] = time.monotonic(), reply
+        self._update(room, epsilon=reply.epsilon, cap=reply.cap)
         if reply.nonce and reply.words is None:
             self.verdicts[room] = reply
         return room, reply
+
+    def _file(self, room: str, report: Report) -> None:
+        most, skew = self._rooms[room].most_spent, (report.clock - datetime.now(UTC)).total_seconds()
+        if report.spent and (most is None or report.spent.cost >= most.cost * (1 - 1e-9)):
+            most = report.spent
+        self._update(room, report=report, skew=round(skew), most_spent=most)
+
+    def _update(self, room: str, **facts: object) -> None:
+        self._rooms[room] = self._rooms[room].model_copy(update=facts | {"heard": datetime.now(UTC)})
 
     def ask(self, rooms: Collection[str], request: Request, deadline: float) -> dict[str, Reply]:
         """The replies that bear this request's nonce and come within `deadline` seconds. Lost rooms end the wait."""
@@ -69,13 +101,31 @@ class Attendance:
         return replies
 
     def publish(self, *, running: bool = True) -> None:
-        present, rooms = self.sessions(), {}
-        for room in self._kit.card.charter.rooms:
-            budget = {"epsilon": heard[1].epsilon, "cap": heard[1].cap} if (heard := self._heard.get(room)) else {}
-            rooms[room] = RoomStatus(connected=room in present, note=self.notes.get(room, ""), **budget)
+        now = datetime.now(UTC)
+        since = max(self._started, now - timedelta(seconds=SILENCE))
+        rooms = {
+            room: one.model_copy(
+                update={"connected": bool(one.heard and one.heard >= since), "note": self.notes.get(room, "")}
+            )
+            for room, one in self._rooms.items()
+        }
         status = Status(
-            time=datetime.now(UTC), expires=self._kit.card.expires, running=running, stage=self.stage, rooms=rooms
+            time=now,
+            expires=self._kit.card.expires,
+            running=running,
+            stage=self.stage,
+            rooms=rooms,
+            started=self._started,
+            run=self.run,
+            is_unfinished=self.is_unfinished,
+            is_settled=self.is_settled,
+            problem=self.problem,
         )
-        write_json(self._kit.folder / STATUS, status)
+        # It stays for a year, so the file is written only as often as readers need.
+        gist = running, self.stage, self.run, self.is_settled, self.problem
         self._published = time.monotonic()
+        if gist != self._gist or self._published > self._written + SILENCE / 3:
+            self._gist, self._written = gist, self._published
+            with suppress(HomeroomError):  # on a full disk it grows old, which readers take for a stopped coordinator
+                write_json(self._kit.folder / STATUS, status)
         self._watch(status)

@@ -15,7 +15,7 @@ from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.kit import Kit
 from homeroom.deploy.messages import REFUSALS, Code, Link, Request, Terms, deployable
 from homeroom.deploy.rounds import Rounds
-from homeroom.deploy.status import Status
+from homeroom.deploy.status import ORDER, Status, read_order
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive
 from homeroom.privacy.masks import require_no_overflow
@@ -25,7 +25,7 @@ from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
 
 DEADLINE = 120.0  # seconds
-_FITTED = "has its model"
+FITTED = "has its model"
 
 
 def _same_tasks(run: dict[str, Task], kit: dict[str, Task], finished: bool) -> bool:
@@ -37,7 +37,7 @@ def _same_tasks(run: dict[str, Task], kit: dict[str, Task], finished: bool) -> b
 
 
 class Coordinator:
-    """Goes on with the run at `out` if there is one, unless told to `overwrite` it."""
+    """Goes on with the run at `out` if there is one, unless told to `overwrite` it, or given another run's `name`."""
 
     def __init__(
         self,
@@ -48,15 +48,17 @@ class Coordinator:
         rounds: int | None = None,
         deadline: float = DEADLINE,
         overwrite: bool = False,
+        name: str | None = None,
         say: Callable[[str], None] = print,
     ) -> None:
         if not 0 < deadline <= 86_400:
             raise HomeroomError(f"--deadline is {deadline:g}. Give a number of seconds above 0, up to 86,400.")
-        self._kit, self._deadline, self._overwrite, self._say = kit, deadline, overwrite, say
         self._workshop = workshop = Workshop(out or kit.folder / "run")
-        workshop.check(resume=True, overwrite=overwrite)
+        workshop.check(resume=True, overwrite=overwrite or bool(name))
         charter = kit.card.charter
         begun = [read_manifest(folder) for folder in (workshop.folder, workshop.out) if is_taken(folder)]
+        overwrite = overwrite or bool(name and begun and begun[0].id != name)
+        self._kit, self._deadline, self._overwrite, self._say = kit, deadline, overwrite, say
         earlier = begun[0] if begun and not overwrite else None
         self._finished = earlier is not None and not is_taken(workshop.folder)
         before = earlier.settings if earlier else charter.settings
@@ -64,10 +66,10 @@ class Coordinator:
         if earlier and (settings != before or not _same_tasks(earlier.campus.tasks, charter.tasks, self._finished)):
             raise HomeroomError(
                 f"The run at {workshop.out} began with other options or another schema. "
-                "Give the same ones, or --overwrite to train again."
+                "Give the same ones, or train again with --overwrite or `homeroom new-term`."
             )
         self._manifest = earlier or Manifest(
-            id=secrets.token_hex(16),
+            id=name or secrets.token_hex(16),
             started=datetime.now(UTC),
             protection="private",
             settings=settings,
@@ -82,30 +84,36 @@ class Coordinator:
         require_no_overflow(self._plan)
 
     def serve(
-        self,
-        link: Link,
-        *,
-        stay: bool = False,
-        observe: Observer = unobserved,
-        watch: Callable[[Status], None] = lambda status: None,
+        self, link: Link, *, observe: Observer = unobserved, watch: Callable[[Status], None] = lambda status: None
     ) -> Run:
-        """Train, and hand the model over. With `stay`, go on handing it to rooms that return, and never return."""
+        """Train, and hand the model over."""
         attendance = Attendance(self._kit, link, watch)
         try:
-            if self._finished:
-                self._say(f"The run in {self._workshop.out} has finished. To train again, add --overwrite.")
-            else:
-                self._train(attendance, observe)
-            run = Run(self._workshop.out)
-            self._hand_over(run.shared, attendance, observe, stay)
-            attendance.stage = "Finished"
-            return run
+            return self.lead(attendance, stay=False, observe=observe)
         finally:
             attendance.publish(running=False)
+
+    def lead(self, attendance: Attendance, *, stay: bool, observe: Observer) -> Run:
+        """With `stay`, go on handing the model to rooms that return, until another run is ordered."""
+        attendance.run, attendance.is_unfinished, attendance.is_settled = self._manifest.id, not self._finished, False
+        attendance.stage, attendance.problem = "Waiting for the rooms", ""
+        if self._finished:
+            self._say(f"The run in {self._workshop.out} has finished. To train again, run `homeroom new-term`.")
+        else:
+            self._train(attendance, observe)
+        self._strike_order()
+        attendance.is_unfinished, run = False, Run(self._workshop.out)
+        self._hand_over(run.shared, attendance, observe, stay)
+        return run
+
+    def _strike_order(self) -> None:
+        if (order := read_order(self._kit.folder)) and order.run == self._manifest.id:
+            (self._kit.folder / ORDER).unlink()
 
     def _train(self, attendance: Attendance, observe: Observer) -> None:
         recipe, plan, workshop, tasks = self._recipe, self._plan, self._workshop, self._manifest.campus.tasks
         manifest, progress = workshop.open(self._manifest, resume=not self._overwrite)
+        self._strike_order()
         schedule = recipe.schedule(tasks.values())
         self._say(f"Resuming after step {progress.done} of {len(schedule)}." if progress else "Waiting for the rooms.")
         transport = Rounds(self._kit.card.charter, self._terms, attendance, self._deadline, self._say)
@@ -137,7 +145,7 @@ class Coordinator:
         attendance.notes.clear()
 
         def settle(room: str, refusal: Code | None) -> None:
-            answered[room] = attendance.notes[room] = REFUSALS[refusal] if refusal else _FITTED
+            answered[room] = attendance.notes[room] = REFUSALS[refusal] if refusal else FITTED
             self._say(f"{room}: {answered[room]}.")
             observe("Fitting each room", len(answered), len(rooms))
 
@@ -153,7 +161,9 @@ class Coordinator:
                 settle(heard[0], heard[1].refusal)
             if sessions.keys() - answered.keys():
                 end = time.monotonic() + self._deadline
-            if not stay and (len(answered) == len(rooms) or time.monotonic() > end):
+            if len(answered) == len(rooms) or time.monotonic() > end:
+                attendance.stage, attendance.is_settled = "Finished", True
+            if read_order(self._kit.folder) if stay else attendance.is_settled:
                 break
-        if lacking := [room for room in rooms if answered.get(room) != _FITTED]:
+        if not stay and (lacking := [room for room in rooms if answered.get(room) != FITTED]):
             self._say(f"Without the model so far: {', '.join(lacking)}. Start the coordinator again to hand it over.")

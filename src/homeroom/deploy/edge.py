@@ -39,6 +39,7 @@ from homeroom.storage import changing, is_taken, writing
 
 HEARTBEAT = 1.0  # seconds
 _PATIENCE = 30.0  # for the ledger, which the edges of one campus folder take in turn
+_NIGHTLY = 3600.0  # for the run, which the nightly work or a backup may hold
 
 
 class Refusal(Exception):
@@ -105,7 +106,7 @@ class Edge:
             if request.shared:
                 with writing(out := self._workshop.out):
                     out.resolve().parent.mkdir(parents=True, exist_ok=True)
-                with changing(run=out):
+                with changing(run=out, patience=_NIGHTLY):
                     self._fit(request.terms, recipe, request.shared)
                 return None, None
             self._join(request.terms, recipe, plan := self._plan(request, recipe))

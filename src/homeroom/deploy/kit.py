@@ -37,6 +37,12 @@ class PublicSchema(Section):
         return found
 
 
+class Reporting(Section):
+    """The owner's word that edges report on themselves, and on the air and the sensors of the `ranked` tasks."""
+
+    ranked: tuple[str, ...] = ()
+
+
 class Charter(PublicSchema):
     """What all parties agree on. Each has it from its own kit, never from the coordinator."""
 
@@ -45,6 +51,7 @@ class Charter(PublicSchema):
     quorum: int | None  # as it was asked for
     parties: dict[str, PublicKey]  # the keys of the coordinator and of each room
     revoked: tuple[str, ...] = ()
+    reporting: Reporting | None = None
 
     @property
     def rooms(self) -> dict[str, str]:
@@ -68,11 +75,15 @@ class Kit:
     card: Card
     keyring: Keyring
 
+    @property
+    def role(self) -> str:
+        return COORDINATOR if self.card.name == COORDINATOR else "edge"
 
-def open_kit(folder: Path, *, coordinator: bool) -> Kit:
+
+def open_kit(folder: Path, *, coordinator: bool | None = None) -> Kit:
     mend = "Name a kit that `homeroom provision` wrote, or copy it again."
     card = read_json(folder / CARD, Card, mend)
-    if (card.name == COORDINATOR) != coordinator:
+    if coordinator not in (None, card.name == COORDINATOR):
         wanted = "the coordinator's" if coordinator else "a room's"
         raise HomeroomError(f"{folder} is the kit of {card.name}. This command needs {wanted}.")
     try:

@@ -7,11 +7,26 @@ from pathlib import Path
 
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.campus.names import USUAL_TASKS, is_entity, key, listing
+from homeroom.campus.quantities import is_of_a_body
+from homeroom.campus.schema import Task
 from homeroom.campus.settings import FILE_NAME, Section, Settings
 from homeroom.deploy.certificates import Root, expiry, flare_files
 from homeroom.deploy.flare import require_flare
-from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, Charter, PublicSchema, read_json, site, write_json
+from homeroom.deploy.kit import (
+    CARD,
+    COORDINATOR,
+    FLARE,
+    KEY,
+    Card,
+    Charter,
+    PublicSchema,
+    Reporting,
+    read_json,
+    site,
+    write_json,
+)
 from homeroom.deploy.messages import deployable
+from homeroom.deploy.software import SOFTWARE, installer_files
 from homeroom.errors import HomeroomError
 from homeroom.privacy.masks import Keyring, require_no_overflow
 from homeroom.storage import is_taken, write_file, writing
@@ -21,28 +36,6 @@ PORT = 8002
 MOST_ROOMS = 1000
 _HOST = re.compile(r"(?=.{1,63}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*", re.IGNORECASE)
 _ROOM = re.compile(r"\w([\w .-]{0,58}\w)?")
-_UNIT = """\
-[Unit]
-Description=Homeroom {role}
-Wants=network-online.target
-After=network-online.target
-
-[Service]
-User=homeroom
-Environment=PATH=/opt/homeroom/bin:/usr/local/bin:/usr/bin XDG_CACHE_HOME=/var/lib/homeroom/cache
-ExecStart=/usr/bin/env homeroom {role} /var/lib/homeroom/{role} {options}
-Restart=always
-RestartSec=10
-KillMode=mixed
-UMask=0077
-NoNewPrivileges=yes
-PrivateTmp=yes
-ProtectSystem=strict
-ReadWritePaths=/var/lib/homeroom
-
-[Install]
-WantedBy=multi-user.target
-"""
 
 
 class Authority(Section):
@@ -111,14 +104,25 @@ def provision(
     host: str | None = None,
     port: int | None = None,
     quorum: int | None = None,
+    status: bool | None = None,
+    rank: Sequence[str] | None = None,
 ) -> Charter:
     """Write the kits, or bring them up to date: add `rooms`, drop the revoked, and renew every certificate.
 
+    With `status`, as in new kits, edges report on themselves, and on the air and sensors of the tasks to `rank`.
     What is not given stays as it was. Keys for masks, and whatever else a kit has come to hold, are left alone.
     """
     require_flare()
     earlier = _authority(folder)
-    before = dict(earlier.charter) if earlier else {"host": "localhost", "port": PORT, "quorum": None}
+    before: dict[str, object] = (
+        dict(earlier.charter) if earlier else {"host": "localhost", "port": PORT, "quorum": None}
+    )
+    if status is False and rank:
+        raise HomeroomError("Rooms are ranked by their status reports. Leave out --no-status, or --rank.")
+    reporting = earlier.charter.reporting if earlier else Reporting()
+    if status or rank is not None:
+        reporting = Reporting(ranked=tuple(dict.fromkeys(rank))) if rank is not None else reporting or Reporting()
+    before["reporting"] = None if status is False else reporting
     if not (schema or earlier):
         raise HomeroomError("The first provisioning needs --schema. Write it with `homeroom schema` in one room.")
     keys = dict(earlier.charter.parties) if earlier else {}
@@ -135,20 +139,26 @@ def provision(
     _check(charter)
 
     root, files = flare_files(charter, earlier.root if earlier else None)
+    software = installer_files()
     for name, own in files.items():
-        role, options = (COORDINATOR, "--stay") if name == COORDINATOR else ("edge", "--data /var/lib/homeroom/data")
-        contents = {f"{FLARE}/{path}": content for path, content in own.items()}
-        contents[f"homeroom-{role}.service"] = _UNIT.format(role=role, options=options).encode()
+        contents = {f"{FLARE}/{path}": content for path, content in own.items()} | software
         contents |= {KEY: secrets[name]} if name in secrets else {}
         with writing(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / name).mkdir(mode=0o700, exist_ok=True)
+            for outdated in (*(folder / name).glob("homeroom-*.service"), *(folder / name).glob(f"{SOFTWARE}/*")):
+                outdated.unlink()
             for path, content in contents.items():
                 (folder / name / path).parent.mkdir(parents=True, exist_ok=True)
                 write_file(folder / name / path, content)
         write_json(folder / name / CARD, Card(name=name, expires=expiry(own), charter=charter))
     write_json(folder / AUTHORITY, Authority(root=root, charter=charter))
     return charter
+
+
+def is_of_rooms(task: Task) -> bool:
+    """Whatever its declared unit, it has no person and no reading of a body."""
+    return not (task.person or any(map(is_of_a_body, task.feature_names)))
 
 
 def _authority(folder: Path) -> Authority | None:
@@ -179,6 +189,14 @@ def _check(charter: Charter) -> None:
         raise HomeroomError(f"--host is {charter.host!r}. Give a host name or IPv4 address of up to 63 characters.")
     if not 0 < charter.port < 2**16:
         raise HomeroomError(f"--port is {charter.port}. Give a number from 1 to 65535.")
+    for name in charter.reporting.ranked if charter.reporting else ():
+        if name not in charter.tasks:
+            raise HomeroomError(f"Cannot rank {name!r}, which is not a task. The schema has {listing(charter.tasks)}.")
+        if not (charter.tasks[name].impersonal and is_of_rooms(charter.tasks[name])):
+            raise HomeroomError(
+                f'Cannot rank {name!r}: nothing about a pupil may travel. A task to rank needs unit = "row" under '
+                f"[tasks.{name}] in the schema's settings, and no column of people or reading of a body."
+            )
     if not (plan := deployable(settings.training, settings.privacy).plan(charter.tasks.values(), rooms)).releases:
         raise HomeroomError(
             f"Every task ({listing(charter.tasks)}) is kept in its rooms, so there is nothing to train together. "

@@ -4,7 +4,6 @@ It is a component of the site itself, so there are no jobs: a site that returns 
 """
 
 import os
-import runpy
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from nvflare.apis.fl_component import FLComponent
 from nvflare.apis.fl_constant import ReturnCode
 from nvflare.apis.shareable import Shareable, make_reply
 
+from homeroom.deploy.flare_private import run_site
 from homeroom.deploy.frames import MOST_BYTES, read_frame, write_frame
 
 _TOPIC = "homeroom"
@@ -68,10 +68,5 @@ class Relay(FLComponent):
 def main(pipe: str, role: str, *arguments: str) -> None:
     Relay.parent = Connection(int(pipe))
     threading.Thread(target=Relay.forward, daemon=True).start()
-    if role == "client":
-        from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
-
-        # A client consults its policy only when the server asks it to. So it gets no way to take a job or a command.
-        ClientRequestProcessors.request_processors.clear()
     sys.argv[1:] = arguments
-    runpy.run_module(f"nvflare.private.fed.app.{role}.{role}_train", run_name="__main__")
+    run_site(role)

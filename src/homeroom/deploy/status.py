@@ -1,4 +1,4 @@
-"""What the coordinator writes about once a second, and `status` reads."""
+"""The files through which other commands hear from a running coordinator, and give it an order."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,8 +8,11 @@ from pydantic import AwareDatetime
 
 from homeroom.campus.settings import Section
 from homeroom.deploy.kit import open_kit, read_json
+from homeroom.deploy.messages import Token
+from homeroom.deploy.report import Report, Spent
+from homeroom.errors import HomeroomError
 
-STATUS = "status.json"
+STATUS, ORDER = "status.json", "new-term.json"
 SILENCE = 10.0  # seconds without a sign of life after which a party is taken to be gone
 
 
@@ -18,6 +21,10 @@ class RoomStatus(Section):
     epsilon: float | None = None  # spent in the last 365 days, as the room last said
     cap: float | None = None
     note: str = ""
+    heard: AwareDatetime | None = None  # last
+    report: Report | None = None  # the latest
+    skew: float = 0.0  # seconds by which its clock was ahead of the coordinator's
+    most_spent: Spent | None = None  # the fullest that its ledger has ever been
 
 
 class Status(Section):
@@ -27,6 +34,26 @@ class Status(Section):
     running: bool
     stage: str
     rooms: dict[str, RoomStatus]
+    started: AwareDatetime | None = None  # the coordinator's process
+    run: str | None = None  # the id of the one at hand
+    is_unfinished: bool = False
+    is_settled: bool = False  # every room has answered for the model, or has been waited for long enough
+    problem: str = ""  # why the run does not go on
+
+
+class Order(Section):
+    """To train again. It names its run, so that a restart cannot carry it out twice."""
+
+    run: Token
+    epsilon: float | None = None
+    rounds: int | None = None
+
+
+def read_order(kit: Path) -> Order | None:
+    try:
+        return read_json(kit / ORDER, Order, "")
+    except HomeroomError:
+        return None
 
 
 def read_status(kit: Path) -> Status:

@@ -95,6 +95,13 @@ class Store:
             query = "DELETE FROM air WHERE task = ? AND source = ? AND day BETWEEN ? AND ?"
             database.executemany(query, [(task, *days) for days in void])
 
+    def drop_before(self, time: float) -> None:
+        """Delete the episodes that had ended by then, with their marks."""
+        with self.changing() as database:
+            old = "SELECT id FROM episodes WHERE NOT is_open AND last < ?"
+            for table, column in (("rows", "episode"), ("marks", "episode"), ("episodes", "id")):
+                database.execute(f"DELETE FROM {table} WHERE {column} IN ({old})", (time,))
+
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
         if not self.path.exists():

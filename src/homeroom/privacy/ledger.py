@@ -1,6 +1,7 @@
 """The append-only record of what a population has released, one JSON object a line."""
 
 import os
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -55,13 +56,12 @@ class Ledger:
 
     def _read(self) -> None:
         own, self._whole = _entries(self.path)
-        seen = {entry.model_copy(update={"room": None}) for entry in own}
-        self._uncopied = [
+        others = (
             entry.model_copy(update={"room": entry.room or room})
             for path, room in self._others.items()
             for entry in _entries(path)[0]
-            if entry.model_copy(update={"room": None}) not in seen
-        ]
+        )
+        self._uncopied = lacking(others, own)
         self.entries = own + self._uncopied
 
     @contextmanager
@@ -77,14 +77,27 @@ class Ledger:
     def charge(self, run: str, release: str, cost: float, nonce: str | None = None) -> None:
         """Record a release on the disk. It may be sent only once this returns."""
         entry = Entry(time=datetime.now(UTC), run=run, release=release, cost=cost, nonce=nonce, room=self._room)
-        lines = "".join(f"{one.model_dump_json(exclude_none=True)}\n" for one in (*self._uncopied, entry)).encode()
+        self._append([entry])
+
+    def absorb(self, entries: Iterable[Entry]) -> None:
+        """Write into this ledger's own file whatever it lacks of another record's entries."""
+        if (new := lacking(entries, self.entries)) or self._uncopied:
+            self._append(new)
+
+    def charge_up_to(self, epsilon: float, delta: float) -> None:
+        """Stand in for entries that were lost, so that the last 365 days come to at least `epsilon`."""
+        if (cost := cost_of(epsilon, delta) - self.spent_this_year()) > 1e-9:
+            self.charge(f"lost-{secrets.token_hex(4)}", "lost", cost)
+
+    def _append(self, entries: list[Entry]) -> None:
+        lines = "".join(f"{one.model_dump_json(exclude_none=True)}\n" for one in (*self._uncopied, *entries)).encode()
         with writing(self.path), self.path.open("ab") as file:
             file.truncate(self._whole)
             file.write(lines)
             file.flush()
             os.fsync(file.fileno())
         self._whole, self._uncopied = self._whole + len(lines), []
-        self.entries.append(entry)
+        self.entries += entries
 
     def has_answered(self, nonce: str) -> bool:
         return any(entry.nonce == nonce and entry.room in (None, self._room) for entry in self.entries)
@@ -97,6 +110,9 @@ class Ledger:
     def spent_this_year(self, besides: str | None = None) -> float:
         since = datetime.now(UTC) - YEAR
         return _cost(entry for entry in self.entries if entry.time > since and entry.run != besides)
+
+    def spent_ever(self) -> float:
+        return _cost(self.entries)
 
     def standing(self, privacy: PrivacySettings, run: str | None = None) -> Standing:
         epsilon = epsilon_of(self.spent_this_year(), privacy.delta)
@@ -126,12 +142,23 @@ def ledger_of(campus: Path, named: str | Path | None, room: str | None = None) -
     )
 
 
+def lacking(entries: Iterable[Entry], known: Iterable[Entry]) -> list[Entry]:
+    """Those that are not `known`, once each. A copy in another ledger may have gained its room."""
+    seen = {entry.model_copy(update={"room": None}) for entry in known}
+    found = {entry.model_copy(update={"room": None}): entry for entry in entries}
+    return [entry for unplaced, entry in found.items() if unplaced not in seen]
+
+
 def _entries(path: Path) -> tuple[list[Entry], int]:
-    """And the bytes that they take. A line without its end was cut off while being charged, so it was never sent."""
     try:
-        *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")
+        return parse_ledger(path.read_bytes() if path.exists() else b"", path)
     except OSError as error:
         raise HomeroomError(f"Cannot read the ledger {path}: {error.strerror}. Check its name.") from None
+
+
+def parse_ledger(content: bytes, path: object) -> tuple[list[Entry], int]:
+    """The entries, and the bytes that they take. A line without its end was cut off, so it was never sent."""
+    *lines, _ = content.split(b"\n")
     entries = []
     for number, line in enumerate(lines, 1):
         try:
