@@ -63,13 +63,13 @@ def test_reasons_and_notes_are_worded_as_the_layers_below_word_them():
     ],
 )
 def test_reasons_are_retold(english, chinese):
-    assert Words("zh").reason(english, TASK) == chinese
+    assert Words("zh").retold(Words("zh").hidden(english, TASK)) == chinese
 
 
 def test_the_values_of_an_undeclared_category_are_hidden_unless_asked_for():
     reason = 'who is "Li; "Wei"\n" (expected such as "Ann"); x is 1 (expected about 2)'
-    assert Words("en").reason(reason, TASK) == "who has an unusual value; x is 1 (expected about 2)"
-    assert Words("en", show_ids=True).reason(reason, TASK) == reason
+    assert Words("en").hidden(reason, TASK) == "who has an unusual value; x is 1 (expected about 2)"
+    assert Words("en", show_ids=True).hidden(reason, TASK) == reason
 
 
 def test_a_phrase_has_code_but_its_values_stay_text():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from homeroom.cli import campuses, deploy, live, paper, reports, rights, scoring, training
+from homeroom.cli import campuses, console, deploy, live, paper, reports, rights, scoring, training
 from homeroom.errors import HomeroomError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(campuses.import_files)
-for group in (reports, paper, rights, live, deploy):
+for group in (console, reports, paper, rights, live, deploy):
     app.add_typer(group.app)
 
 

@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +11,6 @@ from typer import Argument, Option
 
 from homeroom.cli import display
 from homeroom.cli.options import RunFolder
-from homeroom.errors import HomeroomError
 
 app = typer.Typer()
 
@@ -31,8 +29,6 @@ def watch(
     scores: Annotated[Path | None, Option(metavar="FILE", help="Append every scored row, as JSON Lines.")] = None,
 ) -> None:
     """Record a room's readings from MQTT, score them, and send alerts. RUN need not exist yet."""
-    if not all(map(find_spec, ("apprise", "paho", "prometheus_client"))):
-        raise HomeroomError("`watch` needs the extra `live`. In a clone, run: pip install '.[live]'")
     from homeroom.live import watch
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")

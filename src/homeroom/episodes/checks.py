@@ -13,7 +13,7 @@ from homeroom.episodes.memory import Device, Memory
 from homeroom.episodes.problems import Problems
 from homeroom.episodes.rhythm import Rhythm
 from homeroom.episodes.rows import Rows, person_of
-from homeroom.episodes.rules import Rule, health_rules, level_rules
+from homeroom.episodes.rules import Rule, health_rules, level_rules, singular
 from homeroom.episodes.spells import Found, Length, follow
 from homeroom.scoring.timeline import DAY, HOUR
 
@@ -116,7 +116,7 @@ class Checks:
                 found.known,
                 spell.start,
                 spell.end,
-                rule.reason.format(column=column, peak=f"{peak or 0:.6g}", hours=f"{hours:.0f}"),
+                singular(rule.reason.format(column=column, peak=f"{peak or 0:.6g}", hours=f"{hours:.0f}")),
                 column,
                 peak,
                 rule.direction,

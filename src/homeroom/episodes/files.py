@@ -1,7 +1,7 @@
 """The episodes of a campus's scored files, through the engine that a feed uses."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ from homeroom.campus.table import DEVICE, PERSON, Table
 from homeroom.episodes import budget, kept
 from homeroom.episodes.air import Tally
 from homeroom.episodes.engine import Engine, is_worn
-from homeroom.episodes.episode import UNTIMED, Episode, Sign, digest
+from homeroom.episodes.episode import GAP, UNTIMED, Episode, Sign, digest
 from homeroom.episodes.gathering import Gathering
 from homeroom.episodes.memory import Memory
 from homeroom.episodes.rhythm import GIVEN_UP
@@ -23,6 +23,7 @@ from homeroom.runs.run import Run
 from homeroom.scoring.timeline import DAY, SERIES
 
 Period = tuple[float, float]
+Place = tuple[str, str]  # a room and a task
 _STRAY = 2 * DAY
 
 
@@ -36,6 +37,8 @@ class Outcome:
     tallies: list[Tally] = field(default_factory=list)
     devices: dict[str, str] = field(default_factory=dict)  # by source
     people: dict[str, list[str]] = field(default_factory=dict)  # by episode
+    rows: dict[str, list[int]] = field(default_factory=dict)  # by episode: those of the table that raised it
+    going_on: set[str] = field(default_factory=set)  # the episodes that last until the readings end
     memories: tuple[Memory, Memory] | None = None  # before and after
 
     def devices_of(self, episode: Episode) -> list[str]:
@@ -50,20 +53,28 @@ def outcomes(
 ) -> list[Outcome]:
     """For each room and task that has rows, or that the run knows."""
     schema, found = run.manifest.campus, []
-    periods = {(room, name): _period(rows) for room, own in tables.items() for name, rows in own.items()}
-    places, dated = sorted({*run.places, *periods}), [(name, one) for (_, name), one in periods.items() if one]
-    covered = {
+    periods = {(room, name): period_of(rows) for room, own in tables.items() for name, rows in own.items()}
+    for (room, name), period in covered(periods, run.places).items():
+        table, frame = tables.get(room, {}).get(name), frames.get(room, {}).get(name)
+        task = table.task if table else schema.task_of(room, name)
+        gathering = Gathering(room, name, settings.timezone, run.manifest.id.encode())
+        found.append(outcome_of(run, room, task, table, frame, period, settings, gathering))
+    return found
+
+
+def covered(periods: Mapping[Place, Period | None], expected: Iterable[Place]) -> dict[Place, Period | None]:
+    """The time in which each place should have had readings, from the `periods` of those that have rows."""
+    places, dated = sorted({*expected, *periods}), [(name, one) for (_, name), one in periods.items() if one]
+    common = {
         task: _common([one for name, one in dated if name == task], [one for _, one in dated])
         for task in {name for _, name in places}
     }
-    for room, name in places:
-        table, frame = tables.get(room, {}).get(name), frames.get(room, {}).get(name)
-        task, period = table.task if table else schema.task_of(room, name), covered[name]
-        if period and (own := periods.get((room, name))):
+    found = {}
+    for place in places:
+        period, own = common[place[1]], periods.get(place)
+        if period and own:
             period = min(period[0], own[0]), max(period[1], own[1])
-        elif table or not task.time:
-            period = None
-        found.append(_outcome(run, room, task, table, frame, period, settings))
+        found[place] = None if place in periods and not own else period
     return found
 
 
@@ -73,7 +84,7 @@ def remember(run: Run, outcome: Outcome, table: Table) -> None:
         kept.keep(run, outcome.room, table, after, before)
 
 
-def _period(table: Table) -> Period | None:
+def period_of(table: Table) -> Period | None:
     """Without a stray date or two at either end."""
     times = np.sort(table.frame.select(SECONDS.drop_nulls()).to_series().to_numpy())
     if len(times) < 10:
@@ -92,24 +103,25 @@ def _common(own: list[Period], every: list[Period]) -> Period | None:
     )
 
 
-def _outcome(
-    run: Run,
+def outcome_of(
+    run: Run | None,
     room: str,
     task: Task,
     table: Table | None,
     frame: pl.DataFrame | None,
     period: Period | None,
     settings: Settings,
+    gathering: Gathering,
 ) -> Outcome:
-    before = kept.recall(run, room, task, period[0]) if period else Memory()
+    """`frame` has the model's verdicts on `table`. Silence counts within `period`."""
+    period = period if table or task.time else None
+    before = kept.recall(run, room, task, period[0]) if run and period else Memory()
     engine = Engine(task.name, settings, deepcopy(before), is_worn=is_worn(task))
     outcome, signs = Outcome(room, task, memories=(before, engine.memory) if period else None), list[Sign]()
     if table:
-        model = run.cell(room, task.name).model if frame is not None else None
-        normal = model.normal if model else None
-        judged = (
-            budget.judged(frame, normal, settings, run.manifest.campus, room) if frame is not None and normal else None
-        )
+        judged = None
+        if run and frame is not None and (model := run.cell(room, task.name).model) and model.normal:
+            judged = budget.judged(frame, model.normal, settings, run.manifest.campus, room)
         checked = engine.take(table, judged, since=period[0] if period else None)
         signs = checked.signs
         outcome.tallies = [one for one in checked.tallies if not any(void.covers(one) for void in checked.void)]
@@ -120,14 +132,14 @@ def _outcome(
         first, last = period or (UNTIMED, UNTIMED)
         signs.append(engine.silence("", last, first, last))
 
-    gathering = Gathering(room, task.name, settings.timezone, run.manifest.id.encode())
-    rows = dict[str, list[int]]()
+    rows = outcome.rows
     for sign in sorted(signs, key=lambda sign: sign.known):
         rows.setdefault(gathering.add(sign, sign.known).id, []).extend(sign.rows)
     gathering.expire(math.inf, math.inf, lambda _: False)
     outcome.episodes = sorted(
         (one for one in gathering.changed.values() if not one.replaced), key=lambda one: one.first
     )
+    outcome.going_on = {one.id for one in outcome.episodes if period and period[1] - one.last < GAP}
     outcome.devices = {source: device.name for source, device in before.devices.items() if device.name}
     if table and outcome.episodes and task.identity:
         _name(outcome, table, rows)

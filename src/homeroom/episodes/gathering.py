@@ -1,6 +1,7 @@
 """Signs gathered into episodes. The result depends on the signs and their times, and not on how they are batched."""
 
 import hmac
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -35,7 +36,8 @@ class Gathering:
         self._places: dict[str, list[Episode]] = {}
         self._touched: dict[str, float] = {}  # by open episode: when its latest sign arrived
         self._seen_in = defaultdict[str, set[str]](set)  # by source: the places of its episodes
-        self.marked: set[str] = set()  # staff have judged these, so no other device or day joins them
+        # Staff have judged these as they stood at these times, so no later device or day joins them.
+        self.marked: dict[str, float] = {}
         self.events: list[Event] = []  # since the caller last emptied it; notes make none
         self.changed: dict[str, Episode] = {}  # likewise
         for episode in recent:
@@ -90,7 +92,7 @@ class Gathering:
     def _joins(self, sign: Sign, episode: Episode) -> bool:
         (start, end), is_known = episode.spans[-1], sign.source in episode.sources
         is_fresh = not is_known or (sign.kind == "limit" and sign.start > end and sign.severity == "urgent")
-        if sign.kind == "gap" or (is_fresh and episode.id in self.marked):
+        if sign.kind == "gap" or (is_fresh and self._is_marked(episode, sign)):
             return False
         if sign.kind in _TOGETHER and not is_known:
             return abs(sign.start - start) < GAP
@@ -99,7 +101,10 @@ class Gathering:
     def _returns(self, sign: Sign, episode: Episode) -> bool:
         """What is urgent is told afresh each time."""
         is_standing = sign.kind == "limit" and "urgent" not in (sign.severity, episode.severity)
-        return is_standing and episode.id not in self.marked and 0 < sign.start - episode.last < STANDING
+        return is_standing and not self._is_marked(episode, sign) and 0 < sign.start - episode.last < STANDING
+
+    def _is_marked(self, episode: Episode, sign: Sign) -> bool:
+        return sign.start > self.marked.get(episode.id, math.inf)
 
     def _new(self, sign: Sign, place: str) -> Episode:
         # The same signs give the same id, so a start that a crash repeats can be recognised.

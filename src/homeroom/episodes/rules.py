@@ -96,6 +96,10 @@ def level_rules(number: Number, task: Task, settings: EpisodeSettings) -> Iterat
         )
 
 
+def singular(reason: str) -> str:
+    return reason.replace("for 1 hours", "for 1 hour")
+
+
 def _in_scale(level: float, number: Number) -> float:
     return float(converted(level, "°C", "°F")) if number.scale == "°F" else level
 

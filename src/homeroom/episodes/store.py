@@ -1,12 +1,13 @@
-"""A room's episodes, marks and hours of stale air, in SQLite. It spells no id."""
+"""A room's episodes, what was done about them, and its hours of stale air, in SQLite. Only a note may spell an id."""
 
+import json
 import os
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -22,7 +23,8 @@ from homeroom.storage import write_file, writing
 FOLDER = ".live"  # in a room's folder; hidden, so that it is never taken for a task
 JOURNAL = "episodes.jsonl"  # there too: what has been announced
 EPISODE = TypeAdapter(Episode)
-_FORMAT = 1
+_FORMAT = 2
+# Of format 1. A new database goes through the migrations too, so that there is one way to each table.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS episodes (id TEXT PRIMARY KEY, task TEXT, first REAL, last REAL, is_open INT, body TEXT);
 CREATE INDEX IF NOT EXISTS by_time ON episodes (last);
@@ -33,6 +35,24 @@ CREATE TABLE IF NOT EXISTS air (
     task TEXT, source TEXT, day INT, measured REAL, above_1000 REAL, above_1500 REAL, PRIMARY KEY (task, source, day)
 );
 """
+_OF_FEED = "task = ? AND id NOT IN (SELECT episode FROM filed)"
+_HEADERS = """
+SELECT id, task, first, last, is_open,
+    json_extract(body, '$.kind', '$.severity', '$.problem', '$.column', '$.sources', '$.replaced')
+FROM episodes
+"""
+
+
+class Action(NamedTuple):
+    """Something that a member of staff did about an episode, or a destination that was told of it."""
+
+    episode: str
+    time: float
+    who: str
+    what: Literal["acknowledged", "confirmed", "dismissed", "noted", "told"]
+    text: str = ""  # the note, or the event that was told
+    seen: float = 0.0  # how far the episode had come
+    severity: str = ""  # and how grave it was
 
 
 class Store:
@@ -55,13 +75,41 @@ class Store:
         return [self._parsed(EPISODE, body) for (body,) in self._read(query, since)]
 
     def recent(self, task: str) -> list[Episode]:
-        """Those that a sign may yet join."""
-        latest = next((time for (time,) in self._read("SELECT max(last) FROM episodes WHERE task = ?", task)), None)
-        return [one for one in self.episodes(since=(latest or 0) - STANDING) if one.task == task and not one.replaced]
+        """Those of the feed that a sign may yet join."""
+        latest = next((time for (time,) in self._read(f"SELECT max(last) FROM episodes WHERE {_OF_FEED}", task)), None)
+        query = f"SELECT body FROM episodes WHERE {_OF_FEED} AND (is_open OR last >= ?) ORDER BY first, id"
+        found = self._read(query, task, (latest or 0) - STANDING)
+        return [one for (body,) in found if not (one := self._parsed(EPISODE, body)).replaced]
 
     def find(self, episode: str) -> Episode | None:
         found = self._read("SELECT body FROM episodes WHERE id = ?", episode)
         return self._parsed(EPISODE, found[0][0]) if found else None
+
+    def some(self, episodes: Iterable[str]) -> list[Episode]:
+        query = "SELECT body FROM episodes WHERE id IN (SELECT value FROM json_each(?))"
+        return [self._parsed(EPISODE, body) for (body,) in self._read(query, json.dumps(list(episodes)))]
+
+    def headers(self) -> list[tuple[str, str, float, float, int, str]]:
+        """Each episode's id, task, times, whether it is open, and as JSON its kind, severity, problem, column, sources
+        and whether it was replaced. They cost far less to read than whole episodes."""
+        return self._read(_HEADERS)
+
+    def version(self) -> object:
+        """What changes with any episode, mark or action, and not with a memory."""
+        tables = ("episodes", "marks", "actions")
+        return self._read(" UNION ALL ".join(f"SELECT max(rowid), count(*) FROM {table}" for table in tables))
+
+    def actions(self) -> list[Action]:
+        """Oldest first."""
+        return [Action(*row) for row in self._read("SELECT * FROM actions ORDER BY rowid")]
+
+    def act(self, actions: Iterable[Action]) -> None:
+        with self.changing() as database:
+            database.executemany("INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?)", actions)
+
+    def filing(self, task: str) -> tuple[str, float | None]:
+        """The version of the task's files whose episodes are stored, and the last time that a model has judged."""
+        return next(iter(self._read("SELECT version, last FROM filings WHERE task = ?", task)), ("", None))
 
     def marks(self) -> dict[str, bool]:
         return {episode: bool(true) for episode, true in self._read("SELECT episode, is_true FROM marks")}
@@ -75,8 +123,10 @@ class Store:
         found = self._read("SELECT body FROM memories WHERE task = ?", task)
         return self._parsed(MEMORY, found[0][0]) if found else None
 
-    def tallies(self) -> list[Tally]:
-        return [Tally(*row) for row in self._read("SELECT source, day, measured, above_1000, above_1500 FROM air")]
+    def tallies(self, *, since: int = -(2**31)) -> list[Tally]:
+        """From the day `since`."""
+        query = "SELECT source, day, measured, above_1000, above_1500 FROM air WHERE day >= ?"
+        return [Tally(*row) for row in self._read(query, since)]
 
     def mark(self, episode: Episode, true: bool) -> None:
         with self.changing() as database:
@@ -97,28 +147,19 @@ class Store:
 
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
-        if not self.path.exists():
-            self._is_ready = False
-            with writing(self.path):
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-        try:
-            with closing(sqlite3.connect(self.path, timeout=30)) as database:
-                database.execute("PRAGMA secure_delete = ON")
-                if not self._is_ready:
-                    self._prepare(database)
-                with database:
-                    yield database
-        except sqlite3.Error as error:
-            raise HomeroomError(
-                f"Cannot use {self.path}: {error}. Check its folder and the disk, or restore it from a backup."
-            ) from None
+        self._is_ready &= self.path.exists()
+        with connected(self.path, "restore it from a backup") as database:
+            if not self._is_ready:
+                self._prepare(database)
+            with database:
+                yield database
 
     def _prepare(self, database: sqlite3.Connection) -> None:
         if (found := database.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT:
             raise HomeroomError(f"{self.path} was written by a later Homeroom. Upgrade this one.")
-        if not found:
-            database.executescript(f"BEGIN IMMEDIATE; {_TABLES} PRAGMA user_version = {_FORMAT}; COMMIT;")
+        if found < _FORMAT:
+            steps = "".join(migrations.EPISODE_STORE.get(step, _TABLES) for step in range(found, _FORMAT))
+            database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {_FORMAT}; COMMIT;")
         if files := migrations.live_files(self.path.parent):
             episodes, rows, marks = migrations.live_episodes(files)
             with database:
@@ -141,6 +182,21 @@ class Store:
             return kind.validate_json(body)
         except ValidationError:
             raise HomeroomError(f"{self.path} is damaged. Restore it from a backup.") from None
+
+
+@contextmanager
+def connected(path: Path, mend: str) -> Iterator[sqlite3.Connection]:
+    """A database that only its owner can read, and that overwrites what is deleted."""
+    if not path.exists():
+        with writing(path):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    try:
+        with closing(sqlite3.connect(path, timeout=30)) as database:
+            database.execute("PRAGMA secure_delete = ON")
+            yield database
+    except sqlite3.Error as error:
+        raise HomeroomError(f"Cannot use {path}: {error}. Check its folder and the disk, or {mend}.") from None
 
 
 def write_episodes(database: sqlite3.Connection, episodes: Iterable[Episode], rows: Mapping[str, list[str]]) -> None:

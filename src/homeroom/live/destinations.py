@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from apprise import Apprise, NotifyFormat, NotifyType
@@ -14,6 +15,7 @@ from apprise import Apprise, NotifyFormat, NotifyType
 from homeroom.campus.names import key
 from homeroom.campus.settings import Route, Settings
 from homeroom.errors import HomeroomError
+from homeroom.live import links
 from homeroom.live.broker import Broker
 from homeroom.reporting.listing import Wording
 from homeroom.runs import migrations
@@ -47,11 +49,20 @@ class Destination:
         return not self.tell or (self.takes(event, at_once=True) and (event["count"] == 1 or event["event"] == "worse"))
 
 
+def recipients() -> list[str]:
+    """Whom a route can lead to: each name for which this process has addresses."""
+    prefix = f"{_VARIABLE}_"
+    return sorted(
+        name.removeprefix(prefix) for name, urls in os.environ.items() if name.startswith(prefix) and urls.strip()
+    )
+
+
 def read_event(line: str) -> dict[str, Any]:
     return migrations.event(json.loads(line))
 
 
-def destinations(broker: Broker, room: str, settings: Settings) -> list[Destination]:
+def destinations(broker: Broker, room: str, settings: Settings, campus: Path | None = None) -> list[Destination]:
+    """Notifications link to the console of the `campus`, if it has one."""
     for library in ("apprise", "urllib3"):  # they log addresses and replies
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     routes: dict[str, list[Route]] = {_VARIABLE: [_EVERYTHING]}
@@ -68,14 +79,14 @@ def destinations(broker: Broker, room: str, settings: Settings) -> list[Destinat
             if not (services := Apprise()).add(url):
                 raise HomeroomError(f"Address {place} in {variable} is not one that Apprise knows. Correct it.")
             name = f"{variable.removeprefix('HOMEROOM_').lower().replace('_', '-')}-{place}"
-            for recipient, service in _recipients(services):
-                messenger, earlier = _Messenger(service, Wording(settings)), found.get((url, recipient))
+            for recipient, service in _singly(services):
+                messenger, earlier = _Messenger(service, Wording(settings), campus), found.get((url, recipient))
                 both = (*(earlier.routes if earlier else ()), *own)
                 found[url, recipient] = Destination(name, url, recipient, messenger.send, messenger.tell, both)
     return list(found.values())
 
 
-def _recipients(services: Apprise) -> Iterator[tuple[str, Apprise]]:
+def _singly(services: Apprise) -> Iterator[tuple[str, Apprise]]:
     """Apprise calls a message failed if one recipient refuses it, so each gets a service of their own."""
     for service in services:
         targets = getattr(service, "targets", None)
@@ -97,6 +108,7 @@ def _fits(route: Route, fields: Mapping[str, Any]) -> bool:
 class _Messenger:
     service: Apprise
     words: Wording
+    campus: Path | None
 
     def send(self, line: str) -> bool:
         event, say = read_event(line), self.words.say
@@ -108,6 +120,7 @@ class _Messenger:
             **{edge: datetime.fromisoformat(event[edge]) for edge in ("start", "end") if event[edge]},
         }
         text = say.plain("episode.closed" if event["end"] else "episode.open", **fields)
+        text = f"{text}\n{links.link(self.campus, event['id'])}".rstrip() if self.campus else text
         kind = NotifyType.SUCCESS if event["end"] else NotifyType.WARNING
         return self.tell(say.plain(f"episode.{event['event']}", **fields), text, kind)
 

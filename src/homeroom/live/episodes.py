@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -133,7 +134,7 @@ class Episodes:
         gathering = self._tasks[task].gathering
         if keys and (version := stamp(self._store.path)) != self._version:
             with suppress(HomeroomError):  # saving says why
-                self._version, marked = version, set(self._store.marks())
+                self._version, marked = version, dict.fromkeys(self._store.marks(), -math.inf)
                 for own in self._tasks.values():
                     own.gathering.marked = marked
         for sign in signs:

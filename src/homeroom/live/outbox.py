@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,11 @@ from pydantic import BaseModel
 
 from homeroom.campus.settings import Settings
 from homeroom.episodes.episode import digest
-from homeroom.episodes.store import JOURNAL, Store
-from homeroom.live.destinations import Destination, read_event
+from homeroom.episodes.store import JOURNAL, Action, Store
+from homeroom.errors import HomeroomError
+from homeroom.live import links
+from homeroom.live.broker import Broker
+from homeroom.live.destinations import Destination, destinations, read_event
 from homeroom.live.metrics import Metrics
 from homeroom.reporting import digests
 from homeroom.reporting.listing import Wording
@@ -67,7 +70,9 @@ class Sender:
         ready = [place for place in firsts if self._is_due(place, now)]
         if ready:
             place = min(ready, key=lambda place: (not self._events[place][1], place in self._waits, place))
-            is_sent = self._attempt(place, partial(self._to.send, self._line(place).decode().rstrip()), now)
+            is_sent = self._attempt(place, partial(self._to.send, text := self._line(place).decode().rstrip()), now)
+            if is_sent:
+                self._told([self._events[place][0]], read_event(text)["event"], now)
             if is_sent or now - self._owed.events[place] > _GIVEN_UP:
                 del self._owed.events[place], self._events[place]
                 self._save()
@@ -104,9 +109,18 @@ class Sender:
         if not self._to.tell:
             return True
         episodes, words = Store(self._folder.parent).episodes(since=self._owed.digested), Wording(self._settings)
-        text = digests.digest((one for one in episodes if self._to.takes(vars(one))), words)
+        listed = [one for one in episodes if self._to.takes(vars(one)) and one.severity != "note" and not one.replaced]
+        if not listed:
+            return True
         title = words.say.plain("episode.digest", room=self._folder.parent.name)
-        return not text or self._attempt(_DIGEST, partial(self._to.tell, title, text), now)
+        text = f"{digests.digest(listed, words)}\n{links.link(self._folder.parent.parent)}".rstrip()
+        if is_sent := self._attempt(_DIGEST, partial(self._to.tell, title, text), now):
+            self._told([one.id for one in listed], "digest", now)
+        return is_sent
+
+    def _told(self, episodes: list[str], event: str, now: float) -> None:
+        with suppress(HomeroomError):  # sending must go on while the store cannot be used
+            Store(self._folder.parent).act(Action(one, now, self._to.name, "told", event) for one in episodes)
 
     def _attempt(self, place: int, send: Callable[[], bool], now: float) -> bool:
         is_sent, (_, pause) = False, self._waits.pop(place, (0, _FIRST_PAUSE))
@@ -129,16 +143,35 @@ class Sender:
         write_file(self._cursor, b"%d" % self._read)
 
 
-@contextmanager
-def sending(folder: Path, to: list[Destination], settings: Settings, metrics: Metrics) -> Iterator[None]:
-    """Send in the background while the block runs."""
-    stop, senders = threading.Event(), [Sender(folder, one, settings, metrics, time.time()) for one in to]
-    threads = [threading.Thread(target=sender.run, args=(stop,), daemon=True) for sender in senders]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for thread in threads:
+class Outbox:
+    """A room's senders, which work in the background, by the routes of the latest settings."""
+
+    def __init__(self, folder: Path, broker: Broker, metrics: Metrics) -> None:
+        self._folder, self._broker, self._metrics = folder, broker, metrics
+        self._stop, self._threads = threading.Event(), list[threading.Thread]()
+        self._followed: object = None
+
+    def follow(self, settings: Settings) -> None:
+        if (wanted := (settings.episodes, settings.timezone)) == self._followed:
+            return
+        room, is_first, self._followed = self._folder.parent, self._followed is None, wanted
+        try:
+            to = destinations(self._broker, room.name, settings, room.parent)
+        except HomeroomError as error:
+            if is_first:
+                raise
+            _log.warning("%s The earlier routes stay.", error)
+            return
+        self.close()
+        self._stop, senders = (
+            threading.Event(),
+            [Sender(self._folder, one, settings, self._metrics, time.time()) for one in to],
+        )
+        self._threads = [threading.Thread(target=sender.run, args=(self._stop,), daemon=True) for sender in senders]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        for thread in self._threads:
             thread.join(timeout=2)

@@ -23,6 +23,11 @@ _RECENT_BYTES, _RECENT_FILES = 2**24, 62
 _FILE = re.compile(r"(live|changes)-(\d{4}-\d\d-\d\d)(?:-(\d+))?\.csv")
 
 
+def day_of(path: Path) -> str | None:
+    """Of a file that was recorded from a feed."""
+    return found[2] if (found := _FILE.fullmatch(path.name)) else None
+
+
 def append(path: Path, content: bytes) -> None:
     """Add whole lines to `path`. They are on disk when this returns."""
     if not path.exists():

@@ -2,8 +2,10 @@
 
 import logging
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -53,6 +55,12 @@ def topics_of(campus: Path, room: str) -> Topics:
             'such as "zigbee2mqtt/{device}" = { task = "iot" } under [live.topics].'
         )
     return topics
+
+
+@lru_cache(maxsize=1)
+def _lists_of(campus: Path, _moment: int) -> list[Path]:
+    """The search covers every room's folder, so the rooms of one process share it."""
+    return list_paths(campus)
 
 
 class Room:
@@ -129,7 +137,7 @@ class Room:
 
     def tick(self, now: float) -> None:
         """Pick up a new model or settings, end quiet episodes, and listen for silence."""
-        self._follow_consent(list_paths(self._campus))
+        self._follow_consent(_lists_of(self._campus, int(2 * time.monotonic())))
         if (version := self._run_version()) != self._version:
             self._version = version
             try:
@@ -141,7 +149,7 @@ class Room:
         self._started = self._started or now
         for task, feed in self._feeds.items():
             # A device whose readings were lost has not been silent, and the broker's queue may yet show it alive.
-            (back, away), declared = self._lost, self._settings.live.silent_minutes.get(task)
+            (back, away), declared = self._lost, self.settings.live.silent_minutes.get(task)
             patience = 60 * declared if declared else HOUR
             opens = now - self._started >= min(patience, _CATCHING_UP) and now - back >= min(away, patience)
             self.episodes.listen(task, feed.heard, self._started, now, opens=opens)
@@ -198,7 +206,7 @@ class Room:
             scorers[name] = Scorer(spelt, settings, columns, task)
             if run and (self._name, spelt) in run.places:
                 scorers[name].load(run, self._name, recording.recent())
-        self._loaded, self._settings, self._feeds, self._scorers = run, settings, feeds, scorers
+        self._loaded, self.settings, self._feeds, self._scorers = run, settings, feeds, scorers
         normals = {name: one.model.normal for name, one in scorers.items() if one.model and one.model.normal}
         for name, feed in feeds.items():
             task = known.get(key(name))
@@ -233,9 +241,9 @@ class Room:
                 )
         model, judged = self._scorers[task].model, None
         if scored is not None and model and model.normal and self._loaded:
-            judged = budget.judged(scored, model.normal, self._settings, self._loaded.manifest.campus, self._name)
+            judged = budget.judged(scored, model.normal, self.settings, self._loaded.manifest.campus, self._name)
         if (worn := self._feeds[task].is_personal or reads_bodies(table.task)) != self.episodes.is_worn(task):
-            self.episodes.follow(task, self._settings, Memory(), is_worn=worn)
+            self.episodes.follow(task, self.settings, Memory(), is_worn=worn)
         self.episodes.take(task, table, judged, now)
 
     def _announce(self, now: float) -> None:

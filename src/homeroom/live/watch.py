@@ -18,8 +18,8 @@ from homeroom.episodes.store import FOLDER, JOURNAL
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Broker, Subscription
 from homeroom.live.destinations import destinations
-from homeroom.live.metrics import Metrics
-from homeroom.live.outbox import sending
+from homeroom.live.metrics import Metrics, served
+from homeroom.live.outbox import Outbox
 from homeroom.live.recording import append, drop_torn_line, replace
 from homeroom.live.room import Room, topics_of
 from homeroom.storage import writing
@@ -45,38 +45,52 @@ def watch(
         folder = Path(campus, folder_name(room), FOLDER)
     except ValueError as error:
         raise HomeroomError(f"--room must name a room's folder: {error}.") from None
-    broker, filters, meters = Broker.at(mqtt), topics_of(Path(campus), room).filters, Metrics()
-    settings = find_settings(campus)
-    to, stop = destinations(broker, room, settings), stop or threading.Event()
-    with _alone(folder), meters.served(metrics), threadpool_limits(1):
-        append(folder / JOURNAL, b"")
-        drop_torn_line(folder / JOURNAL)
-        watched = Room(Path(run), Path(campus), room, meters, Path(scores) if scores else None)
-        with sending(folder, to, settings, meters), closing(_subscription(broker, folder, filters)) as subscription:
-            _follow(subscription, watched, folder / "listening", meters, stop)
-            watched.episodes.save(math.inf)
+    broker, meters = Broker.at(mqtt), Metrics()
+    topics_of(Path(campus), room)
+    destinations(broker, room, find_settings(campus), Path(campus))
+    with _alone(folder), served(metrics, meters), threadpool_limits(1):
+        _follow(Path(run), folder, broker, meters, stop or threading.Event(), Path(scores) if scores else None)
 
 
-def _follow(subscription: Subscription, room: Room, listening: Path, meters: Metrics, stop: threading.Event) -> None:
+def watch_among_others(run: Path, room: Path, broker: Broker, meters: Metrics, stop: threading.Event) -> None:
+    """`watch`, in one thread of a process that serves the metrics of all its rooms."""
+    with _alone(room / FOLDER):
+        _follow(run, room / FOLDER, broker, meters, stop, None)
+
+
+def _follow(
+    run: Path, folder: Path, broker: Broker, meters: Metrics, stop: threading.Event, scores: Path | None
+) -> None:
     """The file `listening` is touched while the broker is connected, so its time says when an absence began."""
-    ticked, connection = 0.0, None
-    while not stop.is_set():
-        messages = subscription.receive()
-        if subscription.connected and subscription.connected is not connection:
-            connection, left = subscription.connected, listening.stat().st_mtime if listening.exists() else None
-            room.resume(left, connection.time, forgotten=not connection.has_session)
-            ticked = 0.0
-        if messages:
-            with meters.seconds.time():
-                room.take(messages, time.time())
-            subscription.acknowledge(messages)
-        if time.monotonic() - ticked > _TICK:
-            room.tick(time.time())
-            meters.connected.set(subscription.is_connected)
-            if subscription.is_connected:
-                with writing(listening):
-                    listening.touch(mode=0o600)
-            ticked = time.monotonic()
+    campus, name, listening = folder.parent.parent, folder.parent.name, folder / "listening"
+    append(folder / JOURNAL, b"")
+    drop_torn_line(folder / JOURNAL)
+    room, ticked, connection = Room(run, campus, name, meters, scores), 0.0, None
+    filters = topics_of(campus, name).filters
+    with (
+        closing(Outbox(folder, broker, meters)) as outbox,
+        closing(_subscription(broker, folder, filters)) as subscription,
+    ):
+        outbox.follow(room.settings)
+        while not stop.is_set():
+            messages = subscription.receive()
+            if subscription.connected and subscription.connected is not connection:
+                connection, left = subscription.connected, listening.stat().st_mtime if listening.exists() else None
+                room.resume(left, connection.time, forgotten=not connection.has_session)
+                ticked = 0.0
+            if messages:
+                with meters.seconds.time():
+                    room.take(messages, time.time())
+                subscription.acknowledge(messages)
+            if time.monotonic() - ticked > _TICK:
+                room.tick(time.time())
+                outbox.follow(room.settings)
+                meters.connected.set(subscription.is_connected)
+                if subscription.is_connected:
+                    with writing(listening):
+                        listening.touch(mode=0o600)
+                ticked = time.monotonic()
+        room.episodes.save(math.inf)
 
 
 @contextmanager

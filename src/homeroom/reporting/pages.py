@@ -7,7 +7,7 @@ It extends `base.html` and fills the blocks `title` and `body`, and `style` for 
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 
 
 def render(template_name: str, **context: object) -> str:
@@ -24,10 +24,13 @@ def is_page(path: Path) -> bool:
 @cache
 def _environment() -> Environment:
     folders = sorted(Path(__file__).parent.parent.glob("*/templates"))
-    return Environment(
+    made = Environment(
         loader=FileSystemLoader(folders),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
+    made.filters["task_name"] = pass_context(lambda context, name: context["say"].task(name))
+    return made

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from datetime import date, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,24 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from homeroom.campus.schema import Task
+from homeroom.episodes.rules import singular
 from homeroom.errors import HomeroomError
 
 LANGUAGES = ("en", "zh")
+_UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
 @cache
 def phrases() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
+    """By section, from `phrases.toml` here and the folder `phrases` of any package. Files may share a section."""
+    found: dict[str, Any] = {}
+    for path in (
+        Path(__file__).with_name("phrases.toml"),
+        *sorted(Path(__file__).parent.parent.glob("*/phrases/*.toml")),
+    ):
+        for name, section in tomllib.loads(path.read_text(encoding="utf-8")).items():
+            found.setdefault(name, {}).update(section)
+    return found
 
 
 class Words:
@@ -44,13 +55,32 @@ class Words:
         shown = self.plain("page.comma").join(names[:most])
         return self.plain("page.and_more", names=shown, n=len(names) - most) if len(names) > most else shown
 
-    def reason(self, text: str, task: Task) -> str:
-        """An alert's reason. An undeclared category may hold pupils' names, so its values count as ids."""
+    def day(self, day: date, year: int | None = None) -> str:
+        """With its year, unless that is `year`."""
+        key = "calendar.day" if day.year == year else "calendar.dated"
+        return self.plain(key, weekday=self.weekday(day.weekday()), day=day.day, month=self.month(day), year=day.year)
+
+    def month(self, day: date) -> str:
+        return self.plain("calendar.months").split()[day.month - 1]
+
+    def weekday(self, number: int) -> str:
+        return self.plain("calendar.weekdays").split()[number]
+
+    def moment(self, time: datetime, year: int | None = None) -> str:
+        return f"{self.day(time, year)} {time:%H:%M}"
+
+    def span(self, seconds: float) -> str:
+        """A length of time, in the largest unit of which it has two."""
+        unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), _UNITS[-1])
+        return self.plain(f"calendar.{unit}", n=max(int(seconds // size), 0))
+
+    def hidden(self, text: str, task: Task) -> str:
+        """An alert's reason, still in English. An undeclared category may hold names, so its values count as ids."""
         for category in task.categories:
             if not (category.values or self.show_ids):
                 quoted = re.compile(rf'({re.escape(category.name)}) is ".*?" \(expected such as ".*?"\)(?=; |\Z)', re.S)
                 text = quoted.sub(r"\1 has an unusual value", text)
-        return self.retold(text)
+        return text
 
     def retold(self, text: str) -> str:
         """A reason in this language."""
@@ -69,11 +99,18 @@ class Words:
 
     def _retold(self, section: str, text: str) -> str:
         """Text from another layer, recognised by its English form. What is not recognised stays as it is."""
-        for forms in phrases()[section].values():
-            pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(forms["en"]))
-            if match := re.fullmatch(pattern, text, re.S):
+        for pattern, forms in _patterns(section):
+            if match := pattern.fullmatch(text):
                 values = {name: re.sub(r"^(-?\d+)\.0$", r"\1", text) for name, text in match.groupdict().items()}
                 if "column" in values:
                     values["column"] = self.column(values["column"])
-                return forms[self.lang].format(**values)
+                return singular(forms[self.lang].format(**values))
         return text
+
+
+@cache
+def _patterns(section: str) -> list[tuple[re.Pattern[str], dict[str, str]]]:
+    def pattern(english: str) -> str:
+        return re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(english)).replace(" hours", " hours?")
+
+    return [(re.compile(pattern(forms["en"]), re.S), forms) for forms in phrases()[section].values()]

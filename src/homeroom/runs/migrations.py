@@ -19,6 +19,17 @@ from homeroom.errors import HomeroomError
 Document = dict[str, Any]
 _CLOCKS = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
 
+# By the format that each leads from: the statements that bring a room's episode database to the next.
+EPISODE_STORE = {
+    1: """
+    CREATE TABLE IF NOT EXISTS actions (
+        episode TEXT, time REAL, who TEXT, what TEXT, text TEXT, seen REAL, severity TEXT
+    );
+    CREATE TABLE IF NOT EXISTS filed (episode TEXT PRIMARY KEY, task TEXT) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS filings (task TEXT PRIMARY KEY, version TEXT, last REAL);
+    """
+}
+
 
 def manifest(found: Document) -> None:
     """A task keeps the unit that it was trained with: its person, else the row."""

@@ -1,0 +1,1 @@
+"""The accounts and the log. Django requires its migrations here, and applies them at each start."""

@@ -1,0 +1,145 @@
+"""What needs doing, and how each room stands. The console's first page and the report are both made from this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from itertools import count
+from typing import Literal, NamedTuple, get_args
+from zoneinfo import ZoneInfo
+
+from homeroom.campus.schema import Task
+from homeroom.campus.settings import Settings
+from homeroom.episodes.air import Tally
+from homeroom.episodes.areas import AREAS, Area, within
+from homeroom.episodes.episode import Episode, rank
+from homeroom.reporting.listing import Wording
+
+State = Literal["new", "acknowledged", "confirmed", "dismissed"]
+Status = Literal["urgent", "today", "unheard", "handled", "fine"]  # worst first
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class Air(NamedTuple):
+    """Hours."""
+
+    measured: float
+    above_1000: float
+    above_1500: float
+
+    @classmethod
+    def of(cls, tallies: Iterable[Tally]) -> "Air | None":
+        """On each day a room has the hours of its worst working sensor."""
+        days: dict[int, dict[str, list[Tally]]] = {}
+        for tally in tallies:
+            days.setdefault(tally.day, {}).setdefault(tally.source, []).append(tally)
+        worst = (
+            sum(max(sum(getattr(one, name) for one in own) for own in day.values()) for day in days.values())
+            for name in cls._fields
+        )
+        return cls(*worst) if days else None
+
+
+@dataclass(frozen=True)
+class Case:
+    """An episode, as one reader may see it."""
+
+    episode: Episode
+    task: Task
+    state: State = "new"
+    areas: frozenset[Area] = AREAS
+
+    @property
+    def weight(self) -> tuple[object, ...]:
+        """Greater for what comes first: by severity, and then what still goes on."""
+        return rank(self.episode.severity), self.episode.is_open, self.episode.gravity
+
+    def reasons(self, words: Wording) -> list[str]:
+        """The one that names the problem first."""
+        episode = self.episode
+        parts = within(words.say.hidden(episode.reason, self.task), self.task, self.areas)
+        parts.sort(key=lambda part: not part.startswith(f"{episode.column} "))
+        told = [words.say.retold(part) for part in parts]
+        return told or [words.say.plain("overview.withheld" if episode.reason else "overview.erased")]
+
+
+@dataclass(frozen=True)
+class Room:
+    name: str
+    heard: Mapping[str, float | None]  # by task: the time of its last reading, or None without any
+    cases: Sequence[Case] = ()  # but no notes
+    air: Air | None = None
+    unread: Sequence[str] = ()  # the tasks of which some file cannot be read
+
+
+@dataclass(frozen=True)
+class Standing:
+    room: Room
+    status: Status
+    cases: list[Case]  # those behind its status, worst first
+    unheard: list[str]  # tasks
+
+    @property
+    def last(self) -> float | None:
+        return max(filter(None, self.room.heard.values()), default=None)
+
+    @property
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(case.episode.problem for case in self.cases))
+
+
+@dataclass
+class Job:
+    """One problem, at one severity, with the cases of each room that has it. The worst come first."""
+
+    problem: str
+    severity: str
+    rooms: dict[str, list[Case]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Overview:
+    jobs: list[Job]
+    in_hand: list[Job]
+    rooms: list[Standing]  # worst first
+
+    def count(self, *statuses: Status) -> int:
+        return sum(one.status in statuses for one in self.rooms)
+
+
+def overview(rooms: Iterable[Room], due: float) -> Overview:
+    """A task that has given no reading since `due` is unheard."""
+    standings = [standing(room, due) for room in rooms]
+    standings.sort(key=lambda one: one.room.name)
+    standings.sort(key=lambda one: (-STATUSES.index(one.status), [case.weight for case in one.cases[:1]]), reverse=True)
+    cases = [case for one in standings for case in one.room.cases]
+    in_hand = (case for case in cases if case.state in ("acknowledged", "confirmed"))
+    return Overview(_jobs(case for case in cases if case.state == "new"), _jobs(in_hand), standings)
+
+
+def standing(room: Room, due: float) -> Standing:
+    """Dismissing a silence does not make a room heard."""
+    cases = sorted(room.cases, key=lambda case: case.weight, reverse=True)
+    silent = {case.episode.task for case in cases if case.episode.is_open and case.episode.kind in ("silent", "dead")}
+    unheard = [task for task, last in room.heard.items() if last is None or last < due or task in room.unread]
+    if new := [case for case in cases if case.state == "new"]:
+        return Standing(room, "urgent" if new[0].episode.severity == "urgent" else "today", new, unheard)
+    held = [case for case in cases if case.state != "dismissed" and case.episode.is_open]
+    if unheard or silent or not room.heard:
+        return Standing(room, "unheard", held, unheard or sorted(silent))
+    return Standing(room, "handled" if held else "fine", held, [])
+
+
+def previous_school_day(now: float, settings: Settings) -> float:
+    """Its start. Many sensors, and all that pupils carry, rest at night and on days off."""
+    zone = ZoneInfo(settings.timezone)
+    days = (datetime.fromtimestamp(now, zone).date() - timedelta(back) for back in count(1))
+    day: date = next(day for day in days if day.weekday() < 5 and day not in settings.holidays)
+    return datetime.combine(day, time(), zone).timestamp()
+
+
+def _jobs(cases: Iterable[Case]) -> list[Job]:
+    jobs: dict[tuple[str, str], Job] = {}
+    for case in sorted(cases, key=lambda case: case.weight, reverse=True):
+        key = case.episode.problem, case.episode.severity
+        jobs.setdefault(key, Job(*key)).rooms.setdefault(case.episode.room, []).append(case)
+    return list(jobs.values())
