@@ -82,15 +82,15 @@ class Lease:
     """A recorder's hold on a room's live folder, which it lends to any command that has to rewrite the room's files."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
+        self.folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
 
     def __enter__(self) -> "Lease":
         """As soon as no command has borrowed the folder."""
-        room = self._folder.parent
-        with writing(self._folder):
-            for one in (room, self._folder):
+        room = self.folder.parent
+        with writing(self.folder):
+            for one in (room, self.folder):
                 one.mkdir(mode=0o700, exist_ok=True)
-        with locked(self._folder / _WANTED, f"A command has been rewriting {room} for an hour. Stop it.", 3600):
+        with locked(self.folder / _WANTED, f"A command has been rewriting {room} for an hour. Stop it.", 3600):
             self._acquire(0, f"Another `homeroom watch` or `serve` is recording into {room}. Stop it first.")
         return self
 
@@ -99,7 +99,7 @@ class Lease:
 
     @property
     def is_wanted(self) -> bool:
-        return (self._folder / _WANTED).exists()
+        return (self.folder / _WANTED).exists()
 
     def lend(self) -> None:
         """Returns when the borrower is done."""
@@ -109,8 +109,8 @@ class Lease:
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         """Keep the recorder out, since a reading that it appended to a file that is being rewritten would be lost."""
-        busy = f"The recorder of {self._folder.parent} does not make way. Stop it, then try again."
-        with locked(self._folder / _WANTED, busy, _LENDING):
+        busy = f"The recorder of {self.folder.parent} does not make way. Stop it, then try again."
+        with locked(self.folder / _WANTED, busy, _LENDING):
             self._acquire(_LENDING, busy)
             try:
                 yield
@@ -118,7 +118,7 @@ class Lease:
                 self._lock.release()
 
     def _acquire(self, patience: float, busy: str) -> None:
-        with writing(self._folder):
+        with writing(self.folder):
             try:
                 self._lock.acquire(timeout=patience, poll_interval=0.005)
             except Timeout:
