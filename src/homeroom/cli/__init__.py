@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from homeroom.cli import campuses, console, deploy, live, paper, reports, rights, scoring, training
+from homeroom.cli import campuses, console, deploy, live, operations, paper, reports, rights, scoring, training
 from homeroom.errors import HomeroomError
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(campuses.import_files)
-for group in (console, reports, paper, rights, live, deploy):
+for group in (console, reports, paper, rights, live, deploy, operations):
     app.add_typer(group.app)
 
 

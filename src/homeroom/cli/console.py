@@ -36,14 +36,19 @@ def serve(
     metrics: Annotated[
         str, Option(metavar="PORT", help="With --mqtt, for Prometheus: a port on loopback, HOST:PORT, or off.")
     ] = "9464",
+    kit: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Also run this kit's edge or coordinator. Repeat it for both.")
+    ] = None,
 ) -> None:
     """Serve the console, where staff see what needs doing. RUN need not exist yet."""
     from homeroom.console import jobs, server
     from homeroom.console.address import Address
     from homeroom.console.site import Site
+    from homeroom.operations.served import checked_kits
 
     address = Address(host, port, url, cert, key, proxy)
-    site = Site(run.absolute(), campus.absolute(), address, mqtt, None if metrics == "off" else metrics)
+    exposed, kits = None if metrics == "off" else metrics, checked_kits(kit or ())
+    site = Site(run.absolute(), campus.absolute(), address, mqtt, exposed, kits=kits)
     jobs.log_to_terminal()
     server.serve(site, typer.echo, until_interrupted())
 

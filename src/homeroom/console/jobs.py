@@ -31,7 +31,8 @@ def jobs_of(site: Site) -> dict[str, str]:
     jobs = {"files": "homeroom.console.indexing:follow"}
     if site.has_feed:
         jobs["feed"] = "homeroom.console.demo:feed" if site.is_demo else "homeroom.console.feed:follow"
-    return jobs
+    service = {"upkeep": not site.is_demo, "parties": site.kits, "sentry": site.coordinator}
+    return jobs | {name: f"homeroom.console.service:{name}" for name, is_needed in service.items() if is_needed}
 
 
 def record(job: str, fault: str = "") -> None:

@@ -16,6 +16,7 @@ Right = Literal[
     "holidays",
     "privacy",
     "accounts",
+    "district",  # its servers, and its rooms by air and sensors
 ]
 
 
@@ -27,11 +28,11 @@ class Role(NamedTuple):
 ROLES = {
     "caretaker": Role(("rooms",), ("overview", "mark", "levels", "holidays")),
     "nurse": Role(("health",), ("overview", "mark", "levels", "names", "devices")),
-    "it": Role(("devices",), ("overview", "mark", "levels", "devices")),
+    "it": Role(("devices",), ("overview", "mark", "levels", "devices", "district")),
     "teacher": Role(("rooms", "devices"), ("overview", "mark")),  # in their own rooms
-    "head": Role(("rooms", "devices"), ("overview", "routes", "holidays")),
+    "head": Role(("rooms", "devices"), ("overview", "routes", "holidays", "district")),
     "privacy": Role((), ("privacy",)),
-    "admin": Role((), ("accounts", "routes", "holidays")),
+    "admin": Role((), ("accounts", "routes", "holidays", "district")),
 }
 
 

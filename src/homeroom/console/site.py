@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from homeroom.api.options import settings_for
@@ -12,6 +12,7 @@ from homeroom.campus.people import Consent
 from homeroom.campus.settings import FILE_NAME, Settings
 from homeroom.console.address import Address
 from homeroom.live.links import CONSOLE
+from homeroom.operations.served import coordinator_among, kit_around
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.storage import stamp
@@ -46,6 +47,12 @@ class Site:
     metrics: str | None = None
     now: Clock = field(default_factory=Clock)
     is_demo: bool = False
+    kits: tuple[Path, ...] = ()  # whose edge or coordinator this service runs
+
+    @cached_property
+    def coordinator(self) -> Path | None:
+        """Its kit, where this is the district's console."""
+        return coordinator_among(*self.kits, kit_around(self.run))
 
     @property
     def folder(self) -> Path:

@@ -1,6 +1,8 @@
 """Every page, and who may open it. The navigation lists those of the menu in this order."""
 
-from homeroom.console.views import assets, errors, sessions, today
+from django.conf import settings
+
+from homeroom.console.views import assets, district, errors, sessions, today
 from homeroom.console.visit import MENU, route
 
 MENU["today"] = ("overview",)  # its address leads anyone else to their own first page
@@ -9,6 +11,7 @@ urlpatterns = [
     route("rooms/<str:name>", today.today, "room", ("overview",)),
     route("episodes", today.today, "episodes", ("overview",), menu=True),
     route("episodes/<str:name>", today.today, "episode", ("overview",)),
+    route("district", district.district, "district", ("district",), menu=bool(settings.SITE.coordinator)),
     route("login", sessions.login, "login", "public"),
     route("logout", sessions.logout, "logout", "signed in"),
     route("welcome/<int:number>/<str:token>", sessions.welcome, "welcome", "public"),

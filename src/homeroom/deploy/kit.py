@@ -80,9 +80,12 @@ class Kit:
         return COORDINATOR if self.card.name == COORDINATOR else "edge"
 
 
+def read_card(folder: Path) -> Card:
+    return read_json(folder / CARD, Card, "Name a kit that `homeroom provision` wrote, or copy it again.")
+
+
 def open_kit(folder: Path, *, coordinator: bool | None = None) -> Kit:
-    mend = "Name a kit that `homeroom provision` wrote, or copy it again."
-    card = read_json(folder / CARD, Card, mend)
+    card = read_card(folder)
     if coordinator not in (None, card.name == COORDINATOR):
         wanted = "the coordinator's" if coordinator else "a room's"
         raise HomeroomError(f"{folder} is the kit of {card.name}. This command needs {wanted}.")

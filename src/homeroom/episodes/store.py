@@ -146,11 +146,12 @@ class Store:
             database.executemany(query, [(task, *days) for days in void])
 
     def drop_before(self, time: float) -> None:
-        """Delete the episodes that had ended by then, with their marks."""
+        """Delete the episodes that had ended by then, with all that is kept about them."""
         with self.changing() as database:
             old = "SELECT id FROM episodes WHERE NOT is_open AND last < ?"
-            for table, column in (("rows", "episode"), ("marks", "episode"), ("episodes", "id")):
-                database.execute(f"DELETE FROM {table} WHERE {column} IN ({old})", (time,))
+            for table in ("rows", "marks", "actions", "filed"):
+                database.execute(f"DELETE FROM {table} WHERE episode IN ({old})", (time,))
+            database.execute(f"DELETE FROM episodes WHERE id IN ({old})", (time,))
 
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:

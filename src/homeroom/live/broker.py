@@ -176,6 +176,7 @@ class Subscription:
         asked = Properties(PacketTypes.CONNECT)
         asked.SessionExpiryInterval, asked.ReceiveMaximum, asked.MaximumPacketSize = 2**32 - 1, WINDOW, 4 * MOST_BYTES
         lasting: dict[str, Any] = {"clean_start": False, "properties": asked} if self._version == MQTTv5 else {}
+        lasting = lasting if self._name else {}  # as for a check, which must leave no queue behind
         try:
             self._client.connect(self._broker.host, self._broker.port, **lasting)
         except (ssl.SSLError, ConnectionResetError, BrokenPipeError, TimeoutError) as error:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,23 +58,29 @@ def recipients() -> list[str]:
     )
 
 
+def is_anyone_told() -> bool:
+    return bool(os.environ.get(_VARIABLE, "").strip() or recipients())
+
+
 def read_event(line: str) -> dict[str, Any]:
     return migrations.event(json.loads(line))
 
 
-def destinations(broker: Broker, room: str, settings: Settings, campus: Path | None = None) -> list[Destination]:
-    """Notifications link to the console of the `campus`, if it has one."""
+def destinations(
+    broker: Broker | None, room: str | None, settings: Settings, campus: Path | None = None
+) -> list[Destination]:
+    """Notifications link to the console of the `campus`, if it has one. Without a `room`, every route counts."""
     for library in ("apprise", "urllib3"):  # they log addresses and replies
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     routes: dict[str, list[Route]] = {_VARIABLE: [_EVERYTHING]}
     for route in settings.episodes.routes:
-        if not route.rooms or key(room) in map(key, route.rooms):
+        if room is None or not route.rooms or key(room) in map(key, route.rooms):
             routes.setdefault(f"{_VARIABLE}_{route.to}", []).append(route)
             if not os.environ.get(f"{_VARIABLE}_{route.to}", "").strip():
                 raise HomeroomError(f"A route leads to {route.to}. Put its Apprise URLs in {_VARIABLE}_{route.to}.")
-    found = {
-        ("mqtt", ""): Destination("mqtt", "mqtt", "", lambda line: broker.publish(f"homeroom/{room}/episodes", line))
-    }
+    found = {}
+    if broker:
+        found["mqtt", ""] = Destination("mqtt", "mqtt", "", partial(broker.publish, f"homeroom/{room}/episodes"))
     for variable, own in routes.items():
         for place, url in enumerate(os.environ.get(variable, "").split(), 1):
             if not (services := Apprise()).add(url):
@@ -101,6 +108,7 @@ def _singly(services: Apprise) -> Iterator[tuple[str, Apprise]]:
 
 def _fits(route: Route, fields: Mapping[str, Any]) -> bool:
     lists = {"task": route.tasks, "kind": route.kinds, "problem": route.problems, "severity": route.severities}
+    lists["room"] = route.rooms
     return all(not listed or key(fields[name]) in map(key, listed) for name, listed in lists.items())
 
 

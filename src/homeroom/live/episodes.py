@@ -111,7 +111,10 @@ class Episodes:
         events = [event for own in self._tasks.values() for event in own.gathering.events]
         # The journal goes first: an episode that is stored but was never announced would not be announced again.
         if events:
-            append(self._room / FOLDER / JOURNAL, "".join(f"{self._line(event)}\n" for event in events).encode())
+            append(
+                self._room / FOLDER / JOURNAL,
+                "".join(f"{journal_line(event, self._words)}\n" for event in events).encode(),
+            )
         for task, own in self._tasks.items():
             waited, is_told, own.gathering.events = abs(now - own.saved), bool(own.gathering.events), []
             is_due = is_told or (waited >= _SAVED_EVERY and (own.gathering.changed or not own.is_saved))
@@ -142,25 +145,26 @@ class Episodes:
             if keys and sign.rows:
                 self._tasks[task].rows.setdefault(episode.id, []).extend(keys[row] for row in sign.rows)
 
-    def _line(self, event: Event) -> str:
-        """As JSON that may leave the room."""
-        one = event.episode
-        fields = {
-            "event": event.name,
-            "id": one.id,
-            "room": one.room,
-            "task": one.task,
-            "kind": one.kind,
-            "start": one.start and one.start.isoformat(),
-            "end": one.end.isoformat() if event.name == "end" and one.end else None,
-            "reason": one.reason,
-            "readings": one.readings,
-            "severity": one.severity,
-            "problem": one.problem,
-            "name": self._words.name(one.problem),
-            "action": self._words.action(one.problem),
-            "count": one.count,
-            "replaced": one.replaced,
-            "devices": len(one.sources),
-        }
-        return json.dumps(fields, ensure_ascii=False)
+
+def journal_line(event: Event, words: Wording) -> str:
+    """As JSON that may leave the room."""
+    one = event.episode
+    fields = {
+        "event": event.name,
+        "id": one.id,
+        "room": one.room,
+        "task": one.task,
+        "kind": one.kind,
+        "start": one.start and one.start.isoformat(),
+        "end": one.end.isoformat() if event.name == "end" and one.end else None,
+        "reason": one.reason,
+        "readings": one.readings,
+        "severity": one.severity,
+        "problem": one.problem,
+        "name": words.name(one.problem),
+        "action": words.action(one.problem),
+        "count": one.count,
+        "replaced": one.replaced,
+        "devices": len(one.sources),
+    }
+    return json.dumps(fields, ensure_ascii=False)

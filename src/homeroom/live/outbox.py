@@ -31,7 +31,7 @@ _DIGEST = -1  # among the places of events
 _log = logging.getLogger("homeroom.live")
 
 
-class _Owed(BaseModel):
+class Owed(BaseModel):
     events: dict[int, float] = {}  # by place in the journal: since when
     digested: float = 0.0  # when the last digest was due
 
@@ -44,12 +44,12 @@ class Sender:
         self._folder, self._to, self._settings, self._metrics = folder, to, settings, metrics
         self._journal, self._cursor = folder / JOURNAL, folder / f"{digest(to.address + to.recipient)}.sent"
         self._read = size = self._journal.stat().st_size
-        self._owed = _Owed(digested=self._due(now))
+        self._owed = Owed(digested=self._due(now))
         for path in (folder / f"{digest(to.address)}.sent", self._cursor):  # a recipient may have had no cursor yet
             with suppress(FileNotFoundError, ValueError):
                 self._read = int(path.read_bytes())
         with suppress(FileNotFoundError, ValueError):
-            self._owed = _Owed.model_validate_json(self._cursor.with_suffix(".owed").read_bytes())
+            self._owed = Owed.model_validate_json(self._cursor.with_suffix(".owed").read_bytes())
         if self._read > size:  # the journal has been emptied
             self._read, self._owed.events = 0, {}
         self._waits: dict[int, tuple[float, float]] = {}  # by place: the next attempt, and the pause after that
@@ -144,9 +144,12 @@ class Sender:
 
 
 class Outbox:
-    """A room's senders, which work in the background, by the routes of the latest settings."""
+    """A room's senders, which work in the background, by the routes of the latest settings.
 
-    def __init__(self, folder: Path, broker: Broker, metrics: Metrics) -> None:
+    Without a broker they are a district's, whose events are about any room.
+    """
+
+    def __init__(self, folder: Path, broker: Broker | None, metrics: Metrics) -> None:
         self._folder, self._broker, self._metrics = folder, broker, metrics
         self._stop, self._threads = threading.Event(), list[threading.Thread]()
         self._followed: object = None
@@ -156,7 +159,7 @@ class Outbox:
             return
         room, is_first, self._followed = self._folder.parent, self._followed is None, wanted
         try:
-            to = destinations(self._broker, room.name, settings, room.parent)
+            to = destinations(self._broker, room.name if self._broker else None, settings, room.parent)
         except HomeroomError as error:
             if is_first:
                 raise

@@ -20,7 +20,8 @@ from homeroom.deploy.kit import FLARE, open_kit
 from homeroom.deploy.status import ORDER
 from homeroom.episodes.store import FOLDER, JOURNAL
 from homeroom.errors import HomeroomError
-from homeroom.operations.records import Records, kit_around, ledgers, whole_ledger
+from homeroom.operations.records import Records, ledgers, whole_ledger
+from homeroom.operations.served import kit_around
 from homeroom.privacy.ledger import parse_ledger
 from homeroom.rights import register
 from homeroom.rights.episodes import recorded_on

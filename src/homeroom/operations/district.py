@@ -1,17 +1,20 @@
 """The district as its coordinator sees it: what is wrong with each server, and the rooms by their air and sensors."""
 
+import math
 import tomllib
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from homeroom.campus.settings import Problem, Settings
 from homeroom.deploy.kit import COORDINATOR, Kit
 from homeroom.deploy.report import Report, Sensors, machine_report
 from homeroom.deploy.status import RoomStatus, Status, read_status
 from homeroom.errors import HomeroomError
+from homeroom.reporting.words import Words
 
 RENEWAL = timedelta(days=30)  # before a certificate expires
 SKEW = 120  # seconds
@@ -108,3 +111,23 @@ def _rank(name: str, room: RoomStatus, now: datetime) -> Rank:
 def _badness(rank: Rank) -> tuple[float, ...]:
     one = rank.sensors
     return (not rank.is_current, *((one.above_1500, one.faulty, one.above_1000) if one else (0, 0, 0)))
+
+
+def with_concerns(settings: Settings) -> Settings:
+    """So that alerts have their names and next steps."""
+    episodes = settings.episodes.model_copy(update={"problems": concerns() | settings.episodes.problems})
+    return settings.model_copy(update={"episodes": episodes})
+
+
+def detail(concern: str, server: Server, settings: Settings, say: Words) -> str:
+    """The fact behind one of a server's concerns."""
+    room, zone = server.status, ZoneInfo(settings.timezone)
+    facts: dict[str, object] = {"heard": room.heard and say.moment(room.heard.astimezone(zone))}
+    facts |= {
+        "skew": say.span(abs(room.skew)),
+        "most": room.most_spent and math.ceil(100 * room.most_spent.epsilon) / 100,
+    }
+    if report := room.report:
+        facts |= {"gb": report.free_gb, "percent": report.free_percent, "version": report.version}
+        facts["expires"] = say.day(report.expires.astimezone(zone))
+    return say.plain(f"concern.{concern}", **facts)

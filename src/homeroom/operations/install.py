@@ -12,7 +12,7 @@ from pathlib import Path
 import tomlkit
 
 from homeroom.campus.settings import FILE_NAME
-from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, open_kit, read_json
+from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, open_kit, read_card
 from homeroom.deploy.software import SOFTWARE
 from homeroom.errors import HomeroomError
 from homeroom.operations.restore import Restored, restore
@@ -109,15 +109,15 @@ class Machine:
 @dataclass(frozen=True)
 class Installed:
     card: Card
-    serve: list[str]  # the service's arguments
+    run: Path  # the service's
     restored: Restored | None
 
 
 def install(kit: Path, options: Sequence[str], machine: Machine, backup: Path | None = None) -> Installed:
     """Also to upgrade or renew: keys for masks, runs, readings, ledgers, settings and secrets stay."""
-    card = read_json(kit / CARD, Card, "Name a kit that `homeroom provision` wrote, or copy it again.")
+    card = read_card(kit)
     own = machine.home / (COORDINATOR if card.name == COORDINATOR else "edge")
-    if (own / CARD).exists() and (name := read_json(own / CARD, Card, "Remove it.").name) != card.name:
+    if (own / CARD).exists() and (name := read_card(own).name) != card.name:
         raise HomeroomError(f"This machine serves {name}, and the kit is {card.name}'s. Copy the right kit.")
     if not (backup or (kit / KEY).exists() or (own / KEY).exists()):
         raise HomeroomError(f"The kit has no {KEY}, and neither has this machine. Name its backup with --restore.")
@@ -150,7 +150,7 @@ def install(kit: Path, options: Sequence[str], machine: Machine, backup: Path | 
     if machine.has_systemd:
         machine.run("systemctl", "daemon-reload")
         machine.run("systemctl", "restart", *["mosquitto.service"] * has_own_broker, units[0])
-    return Installed(card, serve, restored)
+    return Installed(card, kits[0] / "run", restored)
 
 
 def _copy_kit(kit: Path, own: Path) -> None:

@@ -49,11 +49,13 @@ class Reporter:
             raise HomeroomError("--console is no address of a page. Write it like https://room-01.school.example:8443.")
 
     def report(self) -> Report:
-        """A part that cannot be read is left out or counts as failed, since the rest must still travel."""
+        """A part that cannot be read is left out, since the rest must still travel."""
         card, now = self.kit.card, datetime.now(UTC)
         room = self.data / card.name if (self.data / card.name).is_dir() else self.data.absolute()
         campus = room.parent if room.name == card.name else room
-        facts: dict[str, object] = {"console": self.console, "is_kept_up": False}
+        nightly = upkeep.standing(campus, now, self.run)
+        facts: dict[str, object] = {"refreshed": nightly.worked("refresh"), "is_kept_up": nightly.is_well}
+        facts["console"] = self.console
         manifest = None
         with suppress(HomeroomError):
             facts["trained"] = (manifest := read_manifest(self.run)).started
@@ -64,10 +66,8 @@ class Reporter:
             heard = datetime.fromtimestamp((room / FOLDER / "listening").stat().st_mtime, UTC)
             facts["is_listening"] = now - heard < _LISTENING
         with suppress(HomeroomError):
-            nightly = upkeep.standing(campus, settings := find_settings(campus), now)
-            facts |= {"refreshed": nightly.worked("refresh"), "is_kept_up": nightly.is_well}
             if card.charter.reporting and (ranked := card.charter.reporting.ranked):
-                tasks = _rooms_own(ranked, settings, manifest, card.name)
+                tasks = _rooms_own(ranked, find_settings(campus), manifest, card.name)
                 facts["sensors"] = _sensors(Store(room), tasks, now.timestamp())
         folder = self.data if self.data.is_dir() else self.kit.folder
         return Report.model_validate(dict(machine_report(folder, card.expires)) | facts)
@@ -122,7 +122,7 @@ def _sensors(store: Store, tasks: set[str], now: float) -> Sensors:
     memories = [memory for task in tasks if (memory := store.memory(task))]
     lasts = {source: one.last for memory in memories for source, one in memory.devices.items()}
     known = {source for source, last in lasts.items() if now - last < GIVEN_UP}
-    week = (("", one) for one in store.tallies() if one.source in lasts and one.day > now // DAY - _DAYS)
+    week = (("", one) for one in store.tallies(since=int(now // DAY) + 1 - _DAYS) if one.source in lasts)
     _, hours, above_1000, above_1500 = (ranking(week).rows() or [("", 0, 0, 0)])[0]
     problems = (one for one in store.episodes(since=now) if one.is_open and one.task in tasks and one.kind in HEALTH)
     latest = max(lasts.values(), default=0)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from homeroom.campus.layout import LISTS
-from homeroom.deploy.kit import CARD, FLARE, Card, read_json
+from homeroom.deploy.kit import CARD, FLARE, read_card
 from homeroom.deploy.software import SOFTWARE
 from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
@@ -97,7 +97,7 @@ def _kit_folder(index: Index, run: Path, kit: Path | None) -> Path | None:
     if kit is None and not index.is_run_in_kit:
         raise HomeroomError(f"The backup holds the kit of {index.kit}. Say with --kit where it goes.")
     kit = kit or run.absolute().parent
-    if (kit / CARD).exists() and (name := read_json(kit / CARD, Card, "Remove it.").name) != index.kit:
+    if (kit / CARD).exists() and (name := read_card(kit).name) != index.kit:
         raise HomeroomError(f"{kit} is the kit of {name}, and the backup is of {index.kit}. Check the backup's name.")
     return kit
 

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, BaseModel
 
+from homeroom.api.options import settings_for
 from homeroom.api.rooms import refresh
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.layout import NoRooms, find_files
@@ -19,6 +20,7 @@ from homeroom.episodes.store import Store
 from homeroom.errors import HomeroomError
 from homeroom.rights.erasure import plan_for
 from homeroom.rights.survey import Request
+from homeroom.runs.manifest import read_manifest
 from homeroom.storage import write_file
 
 FILE_NAME = ".upkeep.json"
@@ -65,7 +67,12 @@ def schedule(campus: Path, now: datetime) -> None:
         write_file(campus / FILE_NAME, Record(began=now).model_dump_json().encode())
 
 
-def standing(campus: Path, settings: Settings, now: datetime) -> Standing:
+def standing(campus: Path, now: datetime, run: Path) -> Standing:
+    """Broken settings count as the defaults here, since the work itself then fails."""
+    settings = Settings()
+    with suppress(HomeroomError):
+        settings = find_settings(campus)
+        settings = settings_for(read_manifest(run).settings, campus, settings)  # its zone may be the run's alone
     record, (last, following) = read_record(campus), _nights(settings, now)
     since = (record.tried or record.began) if record else now
     # A time far ahead was written under a wrong clock, and must not put the work off until then.

@@ -8,6 +8,7 @@ from django.http import HttpResponse, HttpResponseRedirect
 from homeroom.campus.names import key
 from homeroom.console.jobs import jobs_of
 from homeroom.console.models import Outcome
+from homeroom.console.views.district import nightly
 from homeroom.console.visit import MENU, Visit, link
 from homeroom.reporting.overview import STATUSES, Standing, overview, previous_school_day
 from homeroom.scoring.timeline import DAY
@@ -27,6 +28,8 @@ def today(visit: Visit) -> HttpResponse:
         own = [name for name, rights in MENU.items() if visit.viewer.rights.intersection(rights)]
         visit.require(own)
         return HttpResponseRedirect(link(own[0]))
+    if visit.site.coordinator and "district" in visit.viewer.rights and not visit.school.rooms:
+        return HttpResponseRedirect(link("district"))
     school, query = visit.school, visit.request.GET
     view = overview(school.seen_by(visit.viewer).values(), previous_school_day(school.now, visit.settings))
     search, status, order = query.get("q", "")[:100], query.get("status", ""), query.get("order", "")
@@ -51,7 +54,7 @@ def today(visit: Visit) -> HttpResponse:
 def notices(visit: Visit) -> list[Notice]:
     """How far the page can be trusted."""
     say, outcomes = visit.say, {one.job: one for one in Outcome.objects.filter(job__in=jobs_of(visit.site))}
-    found = [_feed(visit)]
+    found = [_feed(visit), *([] if visit.site.is_demo else [Notice(*nightly(visit))])]
     if visit.school.is_misconfigured:
         found.append(Notice("bad", say("today.misconfigured")))
     if "files" not in outcomes:
