@@ -262,7 +262,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rooms", type=int, default=40)
     parser.add_argument("--bands", type=int, default=2, help="rooms whose pupils wear wristbands")
-    parser.add_argument("--every", type=int, default=14, help="days between two runs of the nightly work")
+    parser.add_argument("--every", type=int, default=28, help="days between two runs of the nightly work")
     parser.add_argument("--retention", type=int, default=28, help="days")
     parser.add_argument("--last", type=date.fromisoformat, default=LAST, help="to stop early")
     parser.add_argument("--seed", type=int, default=0)
