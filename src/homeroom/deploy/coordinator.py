@@ -161,7 +161,8 @@ class Coordinator:
                 settle(heard[0], heard[1].refusal)
             if sessions.keys() - answered.keys():
                 end = time.monotonic() + self._deadline
-            if len(answered) == len(rooms) or time.monotonic() > end:
+            is_served = stay and answered and sessions.keys() <= answered.keys()  # the rest get it when they return
+            if is_served or len(answered) == len(rooms) or time.monotonic() > end:
                 attendance.stage, attendance.is_settled = "Finished", True
             if read_order(self._kit.folder) if stay else attendance.is_settled:
                 break

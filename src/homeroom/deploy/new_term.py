@@ -12,7 +12,7 @@ from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.coordinator import FITTED, Coordinator
 from homeroom.deploy.kit import Kit, write_json
 from homeroom.deploy.messages import Link
-from homeroom.deploy.status import ORDER, STATUS, Order, read_order, read_status
+from homeroom.deploy.status import ORDER, STATUS, Order, RoomStatus, read_order, read_status
 from homeroom.errors import HomeroomError
 from homeroom.runs.run import unfinished
 from homeroom.storage import is_taken
@@ -91,8 +91,12 @@ def order(kit: Kit, epsilon: float | None, rounds: int | None, overwrite: bool, 
                     status.problem + " A coordinator that stays tries again each minute." * status.is_unfinished
                 )
             if status.is_settled:
-                return {room: one.note or "not connected" for room, one in status.rooms.items() if one.note != FITTED}
+                return {room: _why(one) for room, one in status.rooms.items() if one.note != FITTED}
             if status.stage != stage:
                 say(f"{(stage := status.stage)}.")
         time.sleep(0.5)
     raise HomeroomError("The coordinator has stopped, or was given another run. `homeroom status` says which.")
+
+
+def _why(room: RoomStatus) -> str:
+    return room.note or ("it has no usable readings" if room.connected else "it is not connected")

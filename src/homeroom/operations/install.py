@@ -168,7 +168,7 @@ def _draft_settings(card: Card, path: Path) -> None:
     found = tomlkit.parse(path.read_text(encoding="utf-8-sig")) if path.exists() else tomlkit.document()
     settings, before = card.charter.settings, tomlkit.dumps(found)
     if not path.exists():
-        found.update(settings.model_dump(include={"timezone", "holidays"}))
+        found["timezone"] = settings.timezone
     if card.name != COORDINATOR and "live" not in found:
         declared = settings.model_dump(include={"tasks"}, exclude_defaults=True, exclude_none=True).get("tasks", {})
         found.update({"tasks": declared} if declared and "tasks" not in found else {})

@@ -25,7 +25,7 @@ from homeroom.rights.erasure import plan_for
 from homeroom.rights.register import Erased
 from homeroom.rights.survey import Request
 from homeroom.runs.workshop import Workshop
-from homeroom.storage import Lease, changing, is_taken, locked, new_file, new_folder, writing
+from homeroom.storage import Lease, changing, is_taken, locked, new_file, new_folder, write_file, writing
 
 _PARTS = ("run", "campus", "kit")
 
@@ -206,6 +206,8 @@ def _is_same(first: Path, second: Path) -> bool:
 
 def _charge(run: Path, campus: Path, entries: list[Entry]) -> None:
     with (ledger := whole_ledger(run, campus)).held(60):
+        if entries and not ledger.path.exists():
+            write_file(ledger.path, b"")  # for its owner alone, like all that is restored
         ledger.absorb(entries)
 
 

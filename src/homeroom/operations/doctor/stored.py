@@ -46,7 +46,7 @@ def files(subject: Subject) -> Iterator[Finding]:
     except NoRooms:
         if subject.is_only_coordinator:
             return
-        if not (subject.watched or subject.mqtt):
+        if not (subject.watched or subject.mqtt or subject.kits):
             raise
         yield warning("No reading has been recorded yet.", "Check that devices publish on the topics in [live.topics].")
         return
