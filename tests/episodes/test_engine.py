@@ -117,7 +117,7 @@ def test_an_episode_that_gets_worse_is_told_again_and_a_marked_one_takes_no_stra
     for sign in (limit("a", 0.2, 1500), limit("a", 0.4, 2000), limit("a", 0.6, 2000)):
         gathering.add(sign, 0)
     assert [event.name for event in gathering.events] == ["start", "worse"]
-    gathering.marked.add(first.id)
+    gathering.marked[first.id] = first.last
     assert gathering.add(limit("b", 0.7, 1500), 0).id != first.id
 
 

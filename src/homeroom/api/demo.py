@@ -1,4 +1,4 @@
-"""`demo`: simulate a campus, train it privately, and report on its next days."""
+"""`demo`: simulate a school, train it privately, and report on its next week."""
 
 import hashlib
 import tempfile
@@ -13,7 +13,7 @@ from homeroom.errors import HomeroomError
 from homeroom.privacy import ledger
 from homeroom.reporting.words import Words
 from homeroom.runs.run import Run
-from homeroom.simulation import simulate
+from homeroom.simulation.story import ROOMS, Story
 from homeroom.storage import LOCK, move_folder, write_file, writing
 
 Trainer = Callable[[Path, Path, Observer], Run]  # from a campus, to a run's folder
@@ -25,9 +25,9 @@ _INVENTORY = ".homeroom-demo"  # a digest of each file that a demo wrote; only t
 def demo(
     out: str | Path = "homeroom-demo",
     *,
-    rooms: int = 12,
+    rooms: int = ROOMS,
     days: int = 10,
-    test_days: int = 3,
+    test_days: int = 5,
     pupils: int = 25,
     lang: str = "en",
     trainer: Trainer | None = None,
@@ -37,32 +37,22 @@ def demo(
 
     The ledger is the made-up campus's own, so it starts empty each time.
     """
-    out, lang = Path(out), Words(lang).lang
+    out, lang, story = Path(out), Words(lang).lang, Story(rooms, days, test_days, pupils)
     _check_replaceable(out)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".draft-", dir=out.resolve())
     with scratch:
         draft = Path(scratch.name)
-        made = simulate(
-            draft / _CAMPUS,
-            rooms=rooms,
-            days=days,
-            test_days=test_days,
-            pupils=pupils,
-            progress=lambda done, steps: observe("Simulating", done, steps),
-        )
-        run = (
-            trainer(made.train, draft / _RUN, observe) if trainer else train(made.train, draft / _RUN, observe=observe)
-        )
+        history, week = draft / _CAMPUS / "train", draft / _CAMPUS / "test"
+        story.write(history, week, lambda done, steps: observe("Simulating", done, steps))
+        run = trainer(history, draft / _RUN, observe) if trainer else train(history, draft / _RUN, observe=observe)
         if run.manifest.ledger:  # it is about to move with the campus
             moved = run.manifest.ledger.model_copy(
                 update={"path": out.absolute() / _CAMPUS / "train" / ledger.FILE_NAME}
             )
             run.manifest.model_copy(update={"ledger": moved}).write(run.folder)
-        written = report(
-            run, draft / _REPORT, test=made.test, campus=made.train, lang=lang, simulated=True, observe=observe
-        )
+        written = report(run, draft / _REPORT, test=week, lang=lang, simulated=True, observe=observe)
         # Both demos are listed, so that a crash between the moves leaves only files that the next one knows.
         digests = [*_check_replaceable(out), *_digests(draft).values()]
         write_file(out / _INVENTORY, "\n".join(digests).encode())
@@ -71,6 +61,12 @@ def demo(
                 move_folder(draft / name, out / name)
             written.path.replace(out / _REPORT)
     return replace(written, path=out / _REPORT)
+
+
+def made(out: Path) -> tuple[Story, Path, Path] | None:
+    """The story, history and run of the demo in `out`, if it holds one of today's."""
+    story = Story.of(out / _CAMPUS / "train")
+    return (story, out / _CAMPUS / "train", out / _RUN) if story and (out / _RUN).is_dir() else None
 
 
 def _check_replaceable(out: Path) -> list[str]:

@@ -2,12 +2,14 @@
 
 import signal
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from homeroom.cli import display
 from homeroom.cli.options import RunFolder
 from homeroom.errors import HomeroomError
 
@@ -69,6 +71,16 @@ def invite(
     from homeroom.console.invitations import invite_by_name
 
     typer.echo(invite_by_name(name, role or [], room or [], origin))
+
+
+def serve_demo(out: Path, port: int, lang: str) -> None:
+    from homeroom.console import demo, jobs, server
+
+    jobs.log_to_terminal()
+    with ExitStack() as held:
+        with display.progress_bars() as observe:
+            site = held.enter_context(demo.prepared(out, port, lang, observe))
+        server.serve(site, typer.echo, until_interrupted())
 
 
 def until_interrupted() -> threading.Event:

@@ -1,5 +1,8 @@
 """`report` and `demo`."""
 
+import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +10,7 @@ from typer import Option, Typer
 
 import homeroom
 from homeroom.cli import display
+from homeroom.cli.console import PORT, Port, serve_demo
 from homeroom.cli.options import RunFolder
 
 if TYPE_CHECKING:
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 
+_DEMO = Path("homeroom-demo")
 Language = Annotated[str, Option(help="en for English, or zh for Chinese.")]
 
 
@@ -56,24 +61,38 @@ def report(
 
 @app.command()
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Gets campus, run and report.html.")] = Path("homeroom-demo"),
-    rooms: Annotated[int | None, Option(help="The default is 12, or 3 with --deployed.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Gets campus, run and report.html.")] = _DEMO,
+    rooms: Annotated[int | None, Option(help="The default is 40, or 3 with --deployed.")] = None,
     lang: Language = "en",
     deployed: Annotated[
         bool, Option("--deployed", help="Train with a process for each room, as on edge servers.")
     ] = False,
+    serve: Annotated[
+        bool, Option("--serve", help="Open the console, with readings arriving. It uses the demo in --out, if any.")
+    ] = False,
+    port: Port = PORT,
 ) -> None:
-    """Simulate a campus, train it privately, and write its report."""
-    trainer = None
+    """Simulate a school, train it privately, and write its report."""
+    from homeroom.api.demo import made
+    from homeroom.simulation.story import ROOMS
+
+    trainer, earlier = None, made(out)
     if deployed:
         from homeroom.deploy.demo import train_deployed
 
         trainer = train_deployed
 
-    with display.progress_bars() as observe:
-        rooms = rooms if rooms is not None else 3 if deployed else 12
-        written = homeroom.demo(out, rooms=rooms, lang=lang, trainer=trainer, observe=observe)
-    _show(written)
+    if not (serve and earlier and rooms in (None, earlier[0].rooms)) or deployed:
+        with display.progress_bars() as observe:
+            rooms = rooms if rooms is not None else 3 if deployed else ROOMS
+            written = homeroom.demo(out, rooms=rooms, lang=lang, trainer=trainer, observe=observe)
+        _show(written)
+    if serve:
+        serve_demo(out, port, lang)
+    else:
+        program = sys.argv[0] if Path(sys.argv[0]).stem == "homeroom" and not shutil.which("homeroom") else "homeroom"
+        words = [program, "demo", "--serve", *["--out", str(out)] * (out != _DEMO)]
+        display.say(f"To open the console, with readings arriving, run: {shlex.join(words)}", "bold")
 
 
 def _show(written: "Report") -> None:

@@ -1,6 +1,7 @@
 """One-time links, by which people choose their own passwords. Nobody else ever knows one."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
@@ -41,10 +42,9 @@ def at_start(site: Site) -> Iterator[str]:
     """What to print. Until someone can manage the accounts, each start gives a new link."""
     origin = site.address.origin
     if site.is_demo:
-        yield "Each of these links signs in once:"
-        room = min(path.name for path in site.campus.glob("room-*"))
-        for name, roles in ({"everything": [*ROLES]} | {role: [role] for role in ROLES}).items():
-            yield f"  {name:<11}{invite_by_name(name, roles, [room], origin)}"
+        from homeroom.console.demo import welcome
+
+        yield from welcome(site, partial(invite_by_name, origin=origin))
         return
     active = Account.objects.filter(is_active=True)
     if not any("admin" in account.roles and account.has_usable_password() for account in active):

@@ -15,8 +15,7 @@ from homeroom.campus.schema import Category, Task
 from homeroom.console.roles import Viewer
 from homeroom.console.site import Setup, Site
 from homeroom.episodes import areas
-from homeroom.episodes.engine import is_worn
-from homeroom.episodes.episode import UNTIMED, Episode
+from homeroom.episodes.episode import HEALTH, UNTIMED, Episode
 from homeroom.episodes.readings import Extent, Readings
 from homeroom.episodes.store import FOLDER, Action, Store
 from homeroom.errors import HomeroomError
@@ -140,10 +139,11 @@ class School:
                 for case in shown(room.recent, allowed)
                 if case.episode.is_open
                 or case.episode.last == UNTIMED
-                or case.episode.last > now - (WEEK if case.state == "new" else DAY)
+                or case.episode.last > now - (WEEK if case.state == "new" and case.episode.kind not in HEALTH else DAY)
             ]
             if tasks or cases or (allowed and not room.tasks):
-                heard = {task: one.last for task, one in room.extents.items()} if not self.is_deaf(room) else {}
+                heard = {task: one.last or UNTIMED for task, one in room.extents.items() if one.sources}
+                heard = {} if self.is_deaf(room) else heard
                 unread = [
                     one for one in tasks if room.is_damaged or (one in room.extents and not room.extents[one].is_read)
                 ]
@@ -170,7 +170,7 @@ class School:
             extents = {}
         schema = run.manifest.campus if run else None
         tasks = {name: schema.task_of(room.name, name) for name in schema.rooms.get(room.name, ())} if schema else {}
-        tasks |= {name: one.task for name, one in extents.items() if name not in tasks}
+        tasks |= {name: one.task for name, one in extents.items() if one.last or name not in tasks}
         return replace(room, tasks=dict(sorted(tasks.items())), extents=extents, listening=listening, stamps=stamps)
 
     def _stored(self, room: Room, day: int, is_forced: bool) -> Room:
@@ -195,26 +195,25 @@ def _with_episodes(room: Room, store: Store) -> Room:
     states: dict[str, str] = {one.id: room.state(one) for one in store.some({*room.marks, *actions})}
 
     @cache
-    def described(task: str, fields: str) -> tuple[tuple[str, ...], list[bool], Extent | None] | None:
+    def described(task: str, fields: str) -> tuple[tuple[str, ...], bool, list[bool], Extent | None]:
         """The last is given where the index has none of the episode's devices."""
         kind, severity, problem, column, sources, is_replaced = json.loads(fields)
         own, extent = areas.of_episode(room.task(task), kind, column), room.extents.get(task)
-        is_unknown = extent and is_worn(extent.task) and any(sources) and extent.sources.isdisjoint(sources)
+        is_unknown = extent and areas.is_personal(extent.task) and any(sources) and extent.sources.isdisjoint(sources)
         flags = [area in own for area in sorted(areas.AREAS)]
-        return None if is_replaced else ((task, kind, severity, problem), flags, extent if is_unknown else None)
+        return (task, kind, severity, problem), is_replaced, flags, extent if is_unknown else None
 
     rows = []
     for name, task, first, last, is_open, fields in store.headers():
-        if known := described(task, fields):
-            texts, flags, extent = known
-            # The index covers its time without its pupil, who has therefore withdrawn their consent.
-            if not (extent and (extent.first or 0) - DAY <= first <= (extent.last or math.inf) and extent.is_read):
-                rows.append((name, room.name, *texts, states.get(name, "new"), first, last, bool(is_open), *flags))
+        texts, is_replaced, flags, extent = described(task, fields)
+        # An index that covers its time without its pupil shows that they have withdrawn their consent.
+        if not (extent and (extent.first or 0) - DAY <= first <= (extent.last or math.inf) and extent.is_read):
+            state = "replaced" if is_replaced else states.get(name, "new")
+            rows.append((name, room.name, *texts, state, first, last, bool(is_open), *flags))
     headers = pl.DataFrame(rows, HEADERS, orient="row")
     end = pl.col("last")
-    recent = headers.filter(
-        pl.col("severity") != "note", pl.col("is_open") | (end == UNTIMED) | (end > end.max() - WEEK)
-    )
+    told = headers.filter(pl.col("severity") != "note", pl.col("state") != "replaced")
+    recent = told.filter(pl.col("is_open") | (end == UNTIMED) | (end > end.max() - WEEK))
     return replace(room, headers=headers, recent=tuple(map(room.case, store.some(recent["id"]))))
 
 

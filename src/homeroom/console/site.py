@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from homeroom.api.options import settings_for
+from homeroom.api.options import overridden, settings_for
 from homeroom.campus.consent import list_paths, read_lists
 from homeroom.campus.loading import find_settings
 from homeroom.campus.people import Consent
@@ -58,6 +58,11 @@ class Site:
 
     def setup(self) -> Setup:
         return _setup(self.run, self.campus, stamp(self.run / manifest.FILE_NAME), stamp(self.campus / FILE_NAME))
+
+    def own_settings(self) -> Settings:
+        """The run's terms of privacy, under those of the campus's file, which also names the ledger."""
+        own = find_settings(self.campus).privacy
+        return overridden(self.setup().settings, privacy={name: getattr(own, name) for name in own.model_fields_set})
 
     def consent(self) -> Consent:
         return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), id(self.setup()))

@@ -1,14 +1,38 @@
 """Every page, and who may open it. The navigation lists those of the menu in this order."""
 
-from homeroom.console.views import assets, errors, sessions, today
+from homeroom.console.views import (
+    accounts,
+    assets,
+    episode,
+    episodes,
+    errors,
+    privacy,
+    rights,
+    room,
+    sessions,
+    settings,
+    today,
+)
 from homeroom.console.visit import MENU, route
 
 MENU["today"] = ("overview",)  # its address leads anyone else to their own first page
 urlpatterns = [
     route("", today.today, "today", "signed in"),
-    route("rooms/<str:name>", today.today, "room", ("overview",)),
-    route("episodes", today.today, "episodes", ("overview",), menu=True),
-    route("episodes/<str:name>", today.today, "episode", ("overview",)),
+    route("rooms/<str:name>", room.room, "room", ("overview",)),
+    route("rooms/<str:name>/plot.svg", room.plot, "room-plot", ("overview",)),
+    route("episodes", episodes.episodes, "episodes", ("overview",), menu=True),
+    route("episodes.csv", episodes.export, "episodes-export", ("overview",)),
+    route("episodes/<str:name>", episode.episode, "episode", ("overview",)),
+    route("episodes/<str:name>/plot.svg", episode.plot, "episode-plot", ("overview",)),
+    route("privacy", privacy.privacy, "privacy", ("privacy",), menu=True),
+    route("privacy/consent", privacy.consent, "privacy-consent", ("privacy",)),
+    route("privacy/log", privacy.log, "privacy-log", ("privacy",)),
+    route("privacy/pupil", rights.pupil, "privacy-pupil", ("privacy",)),
+    route("privacy/assessment", rights.assessment, "privacy-assessment", ("privacy",)),
+    route("privacy/work/<str:name>", rights.work, "privacy-work", ("privacy",)),
+    route("settings", settings.settings, "settings", ("levels", "routes", "holidays"), menu=True),
+    route("accounts", accounts.accounts, "accounts", ("accounts",), menu=True),
+    route("accounts/<int:number>", accounts.account, "accounts-one", ("accounts",)),
     route("login", sessions.login, "login", "public"),
     route("logout", sessions.logout, "logout", "signed in"),
     route("welcome/<int:number>/<str:token>", sessions.welcome, "welcome", "public"),

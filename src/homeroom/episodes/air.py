@@ -46,12 +46,17 @@ def tallies(rows: Rows, values: np.ndarray, devices: list[Device]) -> list[Tally
     steps[new] = rows.times[at][new] - [devices[one].last_co2 for one in who[new]]
     for one, time in zip(who[new], rows.times[at][np.append(new[1:], True)].tolist(), strict=True):
         devices[one].last_co2 = max(devices[one].last_co2, time)
-    hours = np.where(steps > HOUR + _AFTER_A_PAUSE, _AFTER_A_PAUSE, steps.clip(0)) / HOUR
+    hours = hours_of(steps)
     starts = np.flatnonzero(new | firsts(days))
     sums = [np.add.reduceat(hours * (values > level), starts).tolist() for level in (-np.inf, *LEVELS)]
     return [
         Tally(rows.sources[one], *rest) for one, *rest in zip(who[starts], days[starts].tolist(), *sums, strict=True)
     ]
+
+
+def hours_of(steps: np.ndarray) -> np.ndarray:
+    """For which readings stand, from the seconds since the one before each."""
+    return np.where(steps > HOUR + _AFTER_A_PAUSE, _AFTER_A_PAUSE, steps.clip(0)) / HOUR
 
 
 def ranking(by_room: Iterable[tuple[str, Tally]]) -> pl.DataFrame:

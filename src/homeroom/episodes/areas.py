@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, get_args
 
+from homeroom.campus.consent import is_about_people
 from homeroom.campus.names import words
 from homeroom.campus.quantities import is_of_a_body
 from homeroom.campus.schema import Task
@@ -23,12 +24,17 @@ def _named(column: str) -> Area | None:
     return "health" if is_of_a_body(column) else "devices" if _TECHNICAL.search(" ".join(words(column))) else None
 
 
+def is_personal(task: Task) -> bool:
+    """Whether one device's readings tell of one pupil."""
+    return is_worn(task) or is_about_people(task)
+
+
 def of_column(task: Task, column: str) -> Area:
     """A column that its name does not place goes with its task, and so is health if the task reads a body."""
     named = _named(column)
     if named and not (named == "health" and task.impersonal):
         return named
-    return "health" if reads_bodies(task) else "devices" if is_worn(task) else "rooms"
+    return "health" if reads_bodies(task) else "devices" if is_personal(task) else "rooms"
 
 
 def of_task(task: Task) -> frozenset[Area]:

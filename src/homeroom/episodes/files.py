@@ -39,6 +39,7 @@ class Outcome:
     people: dict[str, list[str]] = field(default_factory=dict)  # by episode
     rows: dict[str, list[int]] = field(default_factory=dict)  # by episode: those of the table that raised it
     going_on: set[str] = field(default_factory=set)  # the episodes that last until the readings end
+    last: float | None = None  # the time of its last row; 0 if its rows have none, and None without rows
     memories: tuple[Memory, Memory] | None = None  # before and after
 
     def devices_of(self, episode: Episode) -> list[str]:
@@ -119,7 +120,7 @@ def outcome_of(
     engine = Engine(task.name, settings, deepcopy(before), is_worn=is_worn(task))
     outcome, signs = Outcome(room, task, memories=(before, engine.memory) if period else None), list[Sign]()
     if table:
-        judged = None
+        judged, outcome.last = None, (period_of(table) or (UNTIMED, UNTIMED))[1]
         if run and frame is not None and (model := run.cell(room, task.name).model) and model.normal:
             judged = budget.judged(frame, model.normal, settings, run.manifest.campus, room)
         checked = engine.take(table, judged, since=period[0] if period else None)

@@ -81,6 +81,12 @@ def file(
         database.execute("REPLACE INTO filings VALUES (?, ?, ?)", (task.name, version, last))
 
 
+def pass_over(folder: Path, task: str, until: float) -> None:
+    """Keep the model from judging a task's rows up to a time."""
+    with Store(folder).changing() as database:
+        database.execute("REPLACE INTO filings VALUES (?, '', ?)", (task, until))
+
+
 def _verdicts(run: Run, room: str, table: Table, settings: Settings, since: float) -> pl.DataFrame | None:
     """A row for each of the table's. Those from before `since` raise no alert."""
     if not (model := run.cell(room, table.task.name).model) or not model.normal:

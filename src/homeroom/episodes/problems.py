@@ -44,6 +44,11 @@ class Problems:
         """A stored episode may have a problem that the settings have since lost."""
         return self._all.get(name) or self._all["unusual"]
 
+    @property
+    def sent(self) -> list[str]:
+        """Those that can be more than a note."""
+        return [name for name, one in self._all.items() if one.severity != "note"]
+
     def order(self, name: str) -> int:
         return list(self._all).index(name)
 

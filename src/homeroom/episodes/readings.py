@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from homeroom.campus.cells import translate
+from homeroom.campus.cells import person_id, translate
 from homeroom.campus.schema import Task
 from homeroom.campus.table import DEVICE, PERSON, TIME, Table
 from homeroom.episodes.episode import digest
@@ -116,7 +116,7 @@ class Readings:
             for (day,), own in series(table).group_by((pl.col(WHEN) // DAY).cast(pl.Int64).alias("@day")):
                 own.write_ipc(body := io.BytesIO(), compression="lz4")
                 days.append((task.name, part, day, names, body.getvalue()))
-            found = table.frame.group_by(SERIES, DEVICE, PERSON).agg(first=SECONDS.min(), last=SECONDS.max())
+            found = _spelt(table).group_by(SOURCE, DEVICE, PERSON).agg(first=SECONDS.min(), last=SECONDS.max())
             devices = [(task.name, part, digest(name), *rest) for name, *rest in found.iter_rows()]
         with self._changing() as database:
             _drop(database, [(task.name, part)])
@@ -137,7 +137,9 @@ class Readings:
         holding = {
             (task, part)
             for task, part, source, person, first in self._read("SELECT task, part, source, person, first FROM devices")
-            if source in sources or digest(person or "") in sources or (first is not None and first < before)
+            if source in sources
+            or digest(person_id(person or "") or "") in sources
+            or (first is not None and first < before)
         }
         self.drop(holding)
 
@@ -159,6 +161,14 @@ class Readings:
 @lru_cache(maxsize=256)
 def _task(body: str) -> Task:
     return Task.model_validate_json(body)
+
+
+def _spelt(table: Table) -> pl.DataFrame:
+    """Each row's source and time, with its ids as the files spell them."""
+    frame = table.frame.select(SERIES.alias(SOURCE), TIME, DEVICE, PERSON)
+    roles = {DEVICE: table.task.device, PERSON: table.task.person}
+    spelt = {role: table.carried[name].cast(pl.String) for role, name in roles.items() if name in table.carried.columns}
+    return frame.with_columns(**spelt)
 
 
 def _is_someones(table: Table) -> np.ndarray:

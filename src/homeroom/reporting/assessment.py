@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from homeroom.campus.consent import is_about_people
 from homeroom.campus.loading import Campus
 from homeroom.campus.quantities import is_of_a_body
 from homeroom.campus.schema import Task
+from homeroom.campus.settings import PrivacySettings
 from homeroom.campus.table import PERSON
 from homeroom.privacy.accounting import cost_of, epsilon_of
 from homeroom.privacy.ledger import Entry, Ledger, costliest
@@ -47,29 +49,39 @@ class Spending:
 
 def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words) -> str:
     """`plan` is what the settings give the next run, or None if they make no private releases."""
-    privacy, spent = campus.settings.privacy, ledger.spent_this_year()
-    entries = costliest(ledger.entries)
-    runs, charged = _added(entries, lambda entry: entry.run), [entry for entry in entries if entry.cost]
-    addresses = " ".join(urls for name, urls in os.environ.items() if name.startswith("HOMEROOM_NOTIFY"))
     return pages.render(
         "assessment.html",
         **frame(run, say),
+        **spending(ledger, campus.settings.privacy),
         settings=campus.settings,
         holdings=[holding for task in campus.schema.tasks.values() if (holding := _holding(task, campus))],
         consent=campus.consent,
-        # Only the kind of each service, since the rest of its address holds its secrets.
-        services=sorted(set(re.findall(r"(?<!\S)(\w+)://", addresses))),
-        runs=runs,
-        releases={
+        services=services(),
+        upcoming=plan and [Spending(name, one.times, one.times * one.cost) for name, one in plan.releases.items()],
+    )
+
+
+def spending(ledger: Ledger, privacy: PrivacySettings) -> dict[str, Any]:
+    """What `ledger.html` needs."""
+    entries, spent = costliest(ledger.entries), ledger.spent_this_year()
+    runs, charged = _added(entries, lambda entry: entry.run), [entry for entry in entries if entry.cost]
+    return {
+        "runs": runs,
+        "releases": {
             one.name: _added((entry for entry in charged if entry.run == one.name), lambda entry: entry.release)
             for one in runs
         },
-        described=phrases()["releases"],
-        upcoming=plan and [Spending(name, one.times, one.times * one.cost) for name, one in plan.releases.items()],
-        spent=spent,
-        left=cost_of(privacy.yearly_cap, privacy.delta) - spent,
-        epsilon=lambda cost: epsilon_of(cost, privacy.delta),
-    )
+        "described": phrases()["releases"],
+        "spent": spent,
+        "left": cost_of(privacy.yearly_cap, privacy.delta) - spent,
+        "epsilon": lambda cost: epsilon_of(cost, privacy.delta),
+    }
+
+
+def services() -> list[str]:
+    """Only the kind of each notification service, since the rest of its address holds its secrets."""
+    addresses = " ".join(urls for name, urls in os.environ.items() if name.startswith("HOMEROOM_NOTIFY"))
+    return sorted(set(re.findall(r"(?<!\S)(\w+)://", addresses)))
 
 
 def _holding(task: Task, campus: Campus) -> Holding | None:

@@ -1,63 +1,18 @@
 """The report's plots."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from homeroom.episodes.episode import Episode
 from homeroom.federation.progress import Milestone
 from homeroom.reporting import plots
 from homeroom.reporting.words import Words
 
-_TALLEST = 8.0  # inches of rooms in one timeline, so that it fits on a printed page
 _LONGEST_NAME = 24
-_DATES = ["%Y", "%Y-%m", "%m-%d", "%H:%M", "%H:%M", "%H:%M"]  # figures alone, which read the same in every language
-
-
-@plots.style()
-def timelines(
-    episodes: Sequence[Episode], tasks: Sequence[str], period: tuple[datetime, datetime], say: Words
-) -> list[Markup]:
-    """A row for each room that has an episode, and within it a lane for each task."""
-    rooms = sorted({episode.room for episode in episodes})
-    height = max(0.26, 0.07 * len(tasks))
-    each = max(int(_TALLEST / height), 1)
-    first, last = dates.date2num(period)
-    least = max(last - first, 1 / 24) / 400  # the width of a mark that can still be seen
-    drawn = []
-    for start in range(0, len(rooms), each):
-        rows = {room: row for row, room in enumerate(rooms[start : start + each])}
-        figure = plots.figure(height=0.75 + height * len(rows))
-        axes, lines = figure.subplots(), []
-        for lane, task in enumerate(tasks):
-            own = [episode for episode in episodes if episode.task == task and episode.room in rows]
-            ends = [
-                time.replace(tzinfo=None)
-                for one in own
-                for span in one.spans
-                for time in filter(None, map(one.clock, span))
-            ]
-            x = np.pad(np.reshape(dates.date2num(ends), (-1, 2)), ((0, 0), (0, 1)), constant_values=np.nan)
-            y = np.array([rows[one.room] for one in own for _ in one.spans]) + 0.8 * ((lane + 0.5) / len(tasks) - 0.5)
-            marks = x + np.array([-least, least, 0])
-            lines += axes.plot(marks.ravel(), y.repeat(3), linewidth=3.6, solid_capstyle="butt")
-        _name_rows(axes, list(rows))
-        axes.set_xlim(first - 2 * least, last + 2 * least)
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=14))
-        axes.xaxis.set_major_formatter(
-            dates.ConciseDateFormatter(
-                locator, formats=_DATES, zero_formats=_DATES[:3] + _DATES[2:5], show_offset=False
-            )
-        )
-        _legend(axes, lines, [say.task(task) for task in tasks])
-        drawn.append(plots.svg(figure))
-    return drawn
 
 
 @plots.style()

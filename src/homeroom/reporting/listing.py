@@ -11,7 +11,7 @@ from homeroom.episodes.problems import Problems
 from homeroom.reporting.words import Words
 
 _TEXTS = ("id", "room", "task", "device", "person", "kind", "severity", "start", "end", "column")
-_SCHEMA = dict.fromkeys(_TEXTS, pl.String) | {"peak": pl.Float64, "reason": pl.String, "action": pl.String}
+SCHEMA = dict.fromkeys(_TEXTS, pl.String) | {"peak": pl.Float64, "reason": pl.String, "action": pl.String}
 
 
 class Wording:
@@ -35,20 +35,26 @@ def episodes(outcomes: Iterable[Outcome], settings: Settings) -> pl.DataFrame:
     words = Wording(settings)
     found = [(episode, outcome) for outcome in outcomes for episode in outcome.episodes]
     rows = [
-        (
-            one.id,
-            one.room,
-            one.task,
-            "; ".join(outcome.devices_of(one)) or None,
-            "; ".join(outcome.people.get(one.id, ())) or None,
-            one.kind,
-            one.severity,
-            *(time and time.isoformat(timespec="seconds") for time in (one.start, one.end)),
-            one.column or None,
-            one.peak,
-            words.reason(one),
-            words.say.plain("episode.step", name=words.name(one.problem), action=words.action(one.problem)),
-        )
+        row(one, outcome.devices_of(one), outcome.people.get(one.id, []), one.peak, words.reason(one), words)
         for one, outcome in sorted(found, key=lambda pair: pair[0].gravity, reverse=True)
     ]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def row(
+    episode: Episode, devices: list[str], people: list[str], peak: float | None, reason: str, words: Wording
+) -> tuple[object, ...]:
+    return (
+        episode.id,
+        episode.room,
+        episode.task,
+        "; ".join(devices) or None,
+        "; ".join(people) or None,
+        episode.kind,
+        episode.severity,
+        *(time and time.isoformat(timespec="seconds") for time in (episode.start, episode.end)),
+        episode.column or None,
+        peak,
+        reason,
+        words.say.plain("episode.step", name=words.name(episode.problem), action=words.action(episode.problem)),
+    )

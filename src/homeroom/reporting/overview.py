@@ -11,7 +11,7 @@ from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings
 from homeroom.episodes.air import Tally
 from homeroom.episodes.areas import AREAS, Area, within
-from homeroom.episodes.episode import Episode, rank
+from homeroom.episodes.episode import UNTIMED, Episode, rank
 from homeroom.reporting.listing import Wording
 
 State = Literal["new", "acknowledged", "confirmed", "dismissed"]
@@ -48,10 +48,10 @@ class Case:
     state: State = "new"
     areas: frozenset[Area] = AREAS
 
-    @property
-    def weight(self) -> tuple[object, ...]:
-        """Greater for what comes first: by severity, and then what still goes on."""
-        return rank(self.episode.severity), self.episode.is_open, self.episode.gravity
+    def weight(self, due: float) -> tuple[object, ...]:
+        """Greater for what comes first: by severity, then what has gone on since `due`, then by gravity."""
+        episode = self.episode
+        return rank(episode.severity), episode.is_open or episode.last >= due, episode.gravity
 
     def reasons(self, words: Wording) -> list[str]:
         """The one that names the problem first."""
@@ -65,7 +65,7 @@ class Case:
 @dataclass(frozen=True)
 class Room:
     name: str
-    heard: Mapping[str, float | None]  # by task: the time of its last reading, or None without any
+    heard: Mapping[str, float | None]  # by task: the time of its last reading, 0 if they have none, or None without any
     cases: Sequence[Case] = ()  # but no notes
     air: Air | None = None
     unread: Sequence[str] = ()  # the tasks of which some file cannot be read
@@ -110,17 +110,19 @@ def overview(rooms: Iterable[Room], due: float) -> Overview:
     """A task that has given no reading since `due` is unheard."""
     standings = [standing(room, due) for room in rooms]
     standings.sort(key=lambda one: one.room.name)
-    standings.sort(key=lambda one: (-STATUSES.index(one.status), [case.weight for case in one.cases[:1]]), reverse=True)
+    standings.sort(
+        key=lambda one: (-STATUSES.index(one.status), [case.weight(due) for case in one.cases[:1]]), reverse=True
+    )
     cases = [case for one in standings for case in one.room.cases]
     in_hand = (case for case in cases if case.state in ("acknowledged", "confirmed"))
-    return Overview(_jobs(case for case in cases if case.state == "new"), _jobs(in_hand), standings)
+    return Overview(_jobs([case for case in cases if case.state == "new"], due), _jobs(in_hand, due), standings)
 
 
 def standing(room: Room, due: float) -> Standing:
     """Dismissing a silence does not make a room heard."""
-    cases = sorted(room.cases, key=lambda case: case.weight, reverse=True)
+    cases = sorted(room.cases, key=lambda case: case.weight(due), reverse=True)
     silent = {case.episode.task for case in cases if case.episode.is_open and case.episode.kind in ("silent", "dead")}
-    unheard = [task for task, last in room.heard.items() if last is None or last < due or task in room.unread]
+    unheard = [task for task, last in room.heard.items() if last is None or UNTIMED < last < due or task in room.unread]
     if new := [case for case in cases if case.state == "new"]:
         return Standing(room, "urgent" if new[0].episode.severity == "urgent" else "today", new, unheard)
     held = [case for case in cases if case.state != "dismissed" and case.episode.is_open]
@@ -137,9 +139,9 @@ def previous_school_day(now: float, settings: Settings) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
-def _jobs(cases: Iterable[Case]) -> list[Job]:
+def _jobs(cases: Iterable[Case], due: float) -> list[Job]:
     jobs: dict[tuple[str, str], Job] = {}
-    for case in sorted(cases, key=lambda case: case.weight, reverse=True):
+    for case in sorted(cases, key=lambda case: case.weight(due), reverse=True):
         key = case.episode.problem, case.episode.severity
         jobs.setdefault(key, Job(*key)).rooms.setdefault(case.episode.room, []).append(case)
     return list(jobs.values())

@@ -33,4 +33,5 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     made.filters["task_name"] = pass_context(lambda context, name: context["say"].task(name))
+    made.filters["number"] = lambda value: f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return made

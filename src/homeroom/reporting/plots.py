@@ -20,6 +20,7 @@ INK, MUTED, RULE = "#1d2733", "#5b6878", "#d9dee5"
 ACCENT, ALERT, WARNING, GOOD = "#1f5fa8", "#b3261e", "#d98a00", "#1d7a55"
 COLOURS = (ACCENT, "#e08a00", "#009e73", "#cc5f9b", "#56b4e9", "#7a5195", "#d55e00", MUTED)  # safe for colour blindness
 
+NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _STYLE: dict[Any, Any] = {
     "axes.edgecolor": RULE,
     "axes.grid": True,
@@ -66,7 +67,7 @@ def svg(figure: Figure) -> Markup:
     """The figure as an element for a page. Text stays text, so a log axis needs a plain formatter for its ticks."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)
-    figure.savefig(drawn := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.savefig(drawn := io.StringIO(), format="svg", metadata=NO_METADATA)
     element = drawn.getvalue()[drawn.getvalue().index("<svg") :]
     # Every figure numbers its groups from 1, and ids must be unique in a page.
     return Markup(re.sub(r'<g id="[^"]*"', "<g", element).replace("<svg", '<svg class="plot" role="img"', 1))

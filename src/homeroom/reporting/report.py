@@ -1,21 +1,32 @@
 """The report's page."""
 
+import time
+from base64 import b64encode
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from markupsafe import Markup
+
+from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.episodes.air import ranking
-from homeroom.episodes.episode import Episode
-from homeroom.reporting import comparisons, figures, pages, summary
+from homeroom.episodes.files import Outcome
+from homeroom.episodes.readings import series
+from homeroom.reporting import charts, comparisons, figures, pages, summary
 from homeroom.reporting.findings import Checked, Finding
 from homeroom.reporting.listing import Wording
+from homeroom.reporting.overview import Air, Case, Room, overview, previous_school_day
 from homeroom.reporting.words import Words
-from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run
 
-_RANKED = 5  # rooms, by their air
+_RANKED = 10  # rooms, by their air
+_PLOTTED = 12  # problems
+_LISTED = 2000  # episodes, and as many notes
 
 
 def page(
@@ -34,21 +45,22 @@ def page(
     rooms: dict[str, dict[str, Finding]] = {}
     for finding in findings:
         rooms.setdefault(finding.room, {})[finding.task.name] = finding
-    gains = comparisons.gains(findings, alone)
+    compared = comparisons.gains(findings, alone)
     history = run.shared.history
     return pages.render(
         "report.html",
         **frame(run, say),
-        **_alerts(findings, checked, say),
+        **_overview(findings, checked, say),
         simulated=simulated,
         checked=checked,
         findings=findings,
         tasks=tasks,
         rooms=rooms,
-        ungained=_ungained(manifest, set(tasks) - {gain.task for gain in gains}, say),
-        gains=gains,
-        gain_plot=gains
-        and figures.strips({gain.task: list(gain.gains) for gain in gains}, say.plain("gain.axis"), say, zero=True),
+        gained=gains(run, say),
+        unmeasured=sorted({*manifest.together} & {*tasks} - {gain.task for gain in compared}),
+        gains=compared,
+        gain_plot=compared
+        and figures.strips({one.task: list(one.gains) for one in compared}, say.plain("gain.axis"), say, zero=True),
         **_fairness(tasks, say),
         groups=[
             group for task in manifest.campus.tasks.values() if checked for group in comparisons.groups(task, checked)
@@ -77,36 +89,76 @@ def period_of(tables: Sequence[Table]) -> tuple[datetime, datetime] | None:
     return (min(ends).replace(tzinfo=None), max(ends).replace(tzinfo=None)) if ends else None
 
 
-def _alerts(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
-    """Episodes, gravest first; the problems that need attention; and when they all happened."""
-    episodes = sorted((one for own in findings for one in own.episodes), key=lambda one: one.gravity, reverse=True)
-    pressing, problems = [one for one in episodes if one.severity != "note"], dict[tuple[str, str], list[Episode]]()
-    for episode in pressing:
-        problems.setdefault((episode.problem, episode.severity), []).append(episode)
-    period = period_of([table for own in checked.tables.values() for table in own.values()] if checked else [])
-    timed = [episode for episode in pressing if episode.start]
+def gains(run: Run, say: Words) -> dict[str, Markup]:
+    """For each task, a sentence on what sharing gained. The report and the console's privacy page both show it."""
+    manifest = run.manifest
+
+    def sentence(task: str) -> Markup:
+        why = "together" if task in manifest.together else "drowned" if task in manifest.drowned else "apart"
+        return say(f"gain.{why}", tasks=say.task(task))
+
+    return {task: sentence(task) for task in manifest.campus.tasks}
+
+
+def _overview(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
+    """What `overview.html` needs, and every episode, the gravest first."""
+    settings, rooms = checked.settings if checked else Settings(), dict[str, list[Outcome]]()
+    for finding in findings:
+        rooms.setdefault(finding.room, []).append(finding.outcome)
+    cases = {
+        room: [Case(replace(one, is_open=one.id in own.going_on), own.task) for own in outcomes for one in own.episodes]
+        for room, outcomes in rooms.items()
+    }
+    every = sorted(chain(*cases.values()), key=lambda case: case.episode.gravity, reverse=True)
+    end = max((finding.outcome.last or 0 for finding in findings), default=0) or time.time()
+    facts = [
+        Room(
+            room,
+            {own.task.name: own.last for own in outcomes},
+            [case for case in cases[room] if case.episode.severity != "note"],
+            Air.of(tally for own in outcomes for tally in own.tallies),
+        )
+        for room, outcomes in rooms.items()
+    ]
+    is_watched = any(one.pressing or (one.rows and one.expected) for one in findings)
+    view, clock = overview(facts, previous_school_day(end, settings)), partial(_clock, ZoneInfo(settings.timezone))
     air = ranking((finding.room, tally) for finding in findings for tally in finding.outcome.tallies)
     return {
-        "episodes": episodes,
-        "pressing": pressing,
-        "problems": list(problems.values()),
-        "changes": [one for one in episodes if one.kind == "changed"],
-        "marked": sorted({one.room for one in pressing}),
+        "view": view if is_watched else None,
+        "drawn": {
+            (job.problem, job.severity): drawn
+            for job in view.jobs[:_PLOTTED]
+            if checked and (drawn := _drawn(next(iter(job.rooms.values()))[0], checked, say))
+        },
+        "pressing": [case for case in every if case.episode.severity != "note"],
+        "slight": [case for case in every if case.episode.severity == "note"],
+        "changes": [case for case in every if case.episode.kind == "changed"],
+        "most": _LISTED,
         "outcomes": {(finding.room, finding.task.name): finding.outcome for finding in findings},
-        "wording": checked and Wording(checked.settings, say),
+        "wording": Wording(settings, say),
+        "clock": clock,
+        "year": clock(end).year,
+        "link": lambda *_, **__: "",
         "air": air.filter(air["hours_above_1000"] > 0).head(_RANKED).rows(),
-        "period": period,
-        "timelines": figures.timelines(timed, sorted({one.task for one in timed}), period, say) if period else [],
+        "period": period_of([table for own in checked.tables.values() for table in own.values()] if checked else []),
     }
 
 
-def _ungained(manifest: Manifest, tasks: set[str], say: Words) -> dict[str, list[str]]:
-    """These tasks, by the reason that they have no measured gain."""
-    reasons: dict[str, list[str]] = {}
-    for task in sorted(tasks):
-        why = "how" if task in manifest.together else "drowned" if task in manifest.drowned else "apart"
-        reasons.setdefault(why, []).append(say.task(task))
-    return reasons
+def _clock(zone: ZoneInfo, seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, zone)
+
+
+def _drawn(case: Case, checked: Checked, say: Words) -> tuple[object, ...] | None:
+    """The arguments of the macro `chart`."""
+    table = checked.tables.get(case.episode.room, {}).get(case.episode.task)
+    if not (table and (chart := charts.around(case.episode, table.task))):
+        return None
+    rows = series(table)
+    drawings = (charts.draw(chart, rows, checked.settings, say, narrow=narrow) for narrow in (False, True))
+    images = [f"data:image/svg+xml;base64,{b64encode(drawing).decode()}" for drawing in drawings]
+    lines = [say.plain("chart.device", n=number) for number, _ in enumerate(chart.sources, 1)]
+    lines = lines if len(lines) != 1 else [say.plain("chart.reading")]
+    return chart, case.episode.room, *images, lines, chart.limits(checked.settings)
 
 
 def _fairness(tasks: dict[str, list[Finding]], say: Words) -> dict[str, Any]:

@@ -45,15 +45,7 @@ def simulate(
 
     `pupils` is the size of a typical room. `progress` is told the rooms done, and the rooms in all.
     """
-    for name, value, least, most in (
-        ("rooms", rooms, 1, 10_000),
-        ("days", days, 1, 10_000),
-        ("pupils", pupils, 2, 500),
-        ("test days", test_days, 1, 10_000),
-        ("seed", seed, 0, 2**32 - 1),
-    ):
-        if not least <= value <= most:
-            raise HomeroomError(f"Cannot simulate with {name} = {value}. Choose a number from {least} to {most:,}.")
+    check_sizes(rooms, days, pupils, test_days, seed)
     first, split, end = school_day(0), school_day(days), school_day(days + test_days - 1) + datetime.timedelta(1)
     folder, skewed_room = Path(folder), ""
     everyone = train_rows = test_rows = incident_rows = 0
@@ -78,6 +70,18 @@ def simulate(
     return Simulation(
         folder / "train", folder / "test", rooms, everyone, train_rows, test_rows, incident_rows, skewed_room
     )
+
+
+def check_sizes(rooms: int, days: int, pupils: int, test_days: int, seed: int = 0) -> None:
+    for name, value, least, most in (
+        ("rooms", rooms, 1, 10_000),
+        ("days", days, 1, 10_000),
+        ("pupils", pupils, 2, 500),
+        ("test days", test_days, 1, 10_000),
+        ("seed", seed, 0, 2**32 - 1),
+    ):
+        if not least <= value <= most:
+            raise HomeroomError(f"Cannot simulate with {name} = {value}. Choose a number from {least} to {most:,}.")
 
 
 def write_days(
@@ -107,9 +111,9 @@ def append(frame: pl.DataFrame, path: Path) -> None:
         file.write(text.encode())
 
 
-def settings_text() -> str:
+def settings_text(tasks: tuple[str, ...] = TASKS) -> str:
     lines = [f'timezone = "{TIMEZONE}"', "", "[alerts]", "budget = 0.003"]
-    for task in TASKS:
+    for task in tasks:
         lines += ["", f"[tasks.{task}]", 'time = "time"', 'device = "device"']
         if task == "iot":
             lines += ['unit = "row"']

@@ -44,5 +44,3 @@ for (const form of document.querySelectorAll("form[data-instant]")) {
     update();
   });
 }
-
-addEventListener("beforeprint", () => document.querySelectorAll(".job details").forEach(one => one.open = true));

@@ -31,6 +31,7 @@ def today(visit: Visit) -> HttpResponse:
     view = overview(school.seen_by(visit.viewer).values(), previous_school_day(school.now, visit.settings))
     search, status, order = query.get("q", "")[:100], query.get("status", ""), query.get("order", "")
     rooms = [one for one in view.rooms if status in ("", one.status) and _fits(visit, one, search)]
+    has_air = any(one.room.air for one in view.rooms)
     if order == "air":
         rooms.sort(key=lambda one: one.room.air[::-1] if one.room.air else (-1,), reverse=True)
     if order == "name":
@@ -43,8 +44,9 @@ def today(visit: Visit) -> HttpResponse:
         is_stale=visit.site.now() - school.now > DAY,
         year=visit.clock(school.now).year,
         chosen={"q": search, "status": status, "order": order},
-        statuses=STATUSES,
-        orders=[one for one in ORDERS if one != "air" or any(one.room.air for one in view.rooms)],
+        statuses=[("", visit.say("console.all")), *((one, visit.say(f"status.{one}")) for one in STATUSES)],
+        orders=[(one, visit.say(f"today.by_{one}")) for one in ORDERS if has_air or one != "air"],
+        has_air=has_air,
     )
 
 
