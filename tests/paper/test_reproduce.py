@@ -93,13 +93,14 @@ def check_verdicts(found):
 
     def verdicts(made, *starts):
         judged = claims.judge(made)
-        return [next(one.verdict for one in judged if one.paper.startswith(start)) == "reproduced" for start in starts]
+        return [next(one.verdict for one in judged if one.paper.startswith(start)) for start in starts]
 
+    yes, no, undecided = "reproduced", "not reproduced", "undecided"
     asked = "Recall > 0.95", "The fairness model raises", "The method has a higher F1"
-    assert verdicts(invented([0.03, 0.031, 0.029]), *asked) == [True, True, True]
-    assert verdicts(invented([0.01, 0.011, 0.009], recall=0.95 - 1e-3), *asked) == [False, False, True]
-    assert verdicts(invented([0.09, -0.03, 0.03]), *asked) == [True, False, False]
-    assert verdicts(invented([-0.03, -0.031, -0.029]), *asked) == [True, False, False]
+    assert verdicts(invented([0.03, 0.031, 0.029]), *asked) == [yes, yes, yes]
+    assert verdicts(invented([0.01, 0.011, 0.009], recall=0.95 - 1e-3), *asked) == [no, no, yes]
+    assert verdicts(invented([0.09, -0.03, 0.03]), *asked) == [yes, undecided, undecided]
+    assert verdicts(invented([-0.03, -0.031, -0.029]), *asked) == [yes, no, no]
     assert tables.fairness(invented([0.03, 0.04, 0.05]))["gain"].to_numpy() == pytest.approx(0.04)
 
 

@@ -56,10 +56,10 @@ def test_intervals_are_students_over_the_seeds_means(seeds, draw):
     found = estimate(pl.DataFrame({"seed": np.repeat(range(seeds), 3), "x": values.ravel()}), pl.col("x"))
     test = stats.ttest_1samp(values.mean(axis=1), 0)
     assert (found.mean - found.margin, found.mean + found.margin) == pytest.approx(test.confidence_interval())
-    assert found.positive == (test.pvalue < 0.05 and test.statistic > 0)
+    assert found.positive == (test.statistic > 0 if test.pvalue < 0.05 else None)
 
 
 def test_one_seed_has_no_interval_and_decides_nothing():
     found = estimate(pl.DataFrame({"seed": [0, 0], "x": [1.0, 2.0]}), pl.col("x"))
     assert f"{found:.1f}" == "1.5"
-    assert not found.positive
+    assert found.positive is None

@@ -33,11 +33,13 @@ def reproduce(
         files.setdefault(name, []).append(Path(path).expanduser())
 
     from homeroom.experiments.paper import page, reproduction, results
+    from homeroom.experiments.paper.claims import tally
 
     effort = results.QUICK if quick else results.FULL
     with display.progress_bars() as observe:
         claims = page.draw(out) if redraw else reproduction.reproduce(out, files, effort, observe)
     display.table(("The paper says", "Verdict"), [(claim.paper, claim.verdict) for claim in claims])
+    display.say(", ".join(f"{count} {verdict}" for verdict, count in tally(claims).items()) + ".")
     display.say(f"Wrote {out / page.FILE_NAME}.", "bold")
     if quick:
         display.say("This was a quick run, so its figures and verdicts are rough.")

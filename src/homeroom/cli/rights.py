@@ -28,7 +28,7 @@ def audit(
 
     with new_folder(out) as draft, display.progress_bars() as observe:
         found = findings.audit(campus, epsilon=epsilon, seed=seed, observe=observe)
-        page.write(found, draft)
+        page.write(found, draft, campus.resolve().name)
     display.table(
         ("Task", "Layout", "Odd cells tried", "Stopped the reading", "Changed others' rows"),
         ((one.task, one.layout, one.tried, one.refused, len(one.faults)) for one in found.reading),

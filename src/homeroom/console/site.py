@@ -12,6 +12,7 @@ from homeroom.campus.people import Consent
 from homeroom.campus.settings import FILE_NAME, Settings
 from homeroom.console.address import Address
 from homeroom.live.links import CONSOLE
+from homeroom.privacy import ledger
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.storage import stamp
@@ -60,9 +61,13 @@ class Site:
         return _setup(self.run, self.campus, stamp(self.run / manifest.FILE_NAME), stamp(self.campus / FILE_NAME))
 
     def own_settings(self) -> Settings:
-        """The run's terms of privacy, under those of the campus's file, which also names the ledger."""
-        own = find_settings(self.campus).privacy
-        return overridden(self.setup().settings, privacy={name: getattr(own, name) for name in own.model_fields_set})
+        """The run's terms of privacy, under those of the campus's file. A campus without a ledger takes the run's."""
+        own, setup = find_settings(self.campus).privacy, self.setup()
+        terms = {name: getattr(own, name) for name in own.model_fields_set}
+        used = setup.run.manifest.ledger if setup.run else None
+        if used and used.path.is_file() and not (self.campus / ledger.FILE_NAME).exists():
+            terms.setdefault("ledger", used.path)
+        return overridden(setup.settings, privacy=terms)
 
     def consent(self) -> Consent:
         return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), id(self.setup()))

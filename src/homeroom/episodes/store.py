@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,9 +12,11 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from homeroom.campus.cells import person_id
 from homeroom.campus.names import key
+from homeroom.campus.people import is_distinctive
 from homeroom.episodes.air import Tally, Void
-from homeroom.episodes.episode import Episode
+from homeroom.episodes.episode import Episode, digest
 from homeroom.episodes.gathering import STANDING
 from homeroom.episodes.memory import MEMORY, Memory
 from homeroom.errors import HomeroomError
@@ -101,7 +104,7 @@ class Store:
 
     def actions(self) -> list[Action]:
         """Oldest first."""
-        return [Action(*row) for row in self._read("SELECT * FROM actions ORDER BY rowid")]
+        return [Action(*row) for row in self._read("SELECT * FROM actions ORDER BY time, rowid")]
 
     def act(self, actions: Iterable[Action]) -> None:
         with self.changing() as database:
@@ -197,6 +200,23 @@ def connected(path: Path, mend: str) -> Iterator[sqlite3.Connection]:
             yield database
     except sqlite3.Error as error:
         raise HomeroomError(f"Cannot use {path}: {error}. Check its folder and the disk, or {mend}.") from None
+
+
+def clear_notes(database: sqlite3.Connection, episodes: Iterable[Episode], ids: frozenset[str]) -> None:
+    """Those on these episodes, and any other that spells an id of which `ids` has the digest."""
+
+    def spells(text: str) -> bool:
+        words = [word.strip(".") for word in re.findall(r"[\w.@-]+", text, re.ASCII) + re.findall(r"\w+", text)]
+        runs = (" ".join(words[at : at + size]) for at in range(len(words)) for size in (1, 2, 3))
+        return any(digest(one) in ids for run in runs for one in (run, person_id(run)) if one and is_distinctive(one))
+
+    database.create_function("spells", 1, spells)
+    which = "what != 'told' AND (episode IN (SELECT value FROM json_each(?)) OR spells(text))"
+    # Replaced, and not updated, so that `version` changes.
+    cleared = f"SELECT episode, time, who, what, '', seen, severity FROM actions WHERE text != '' AND {which}"
+    listed = (json.dumps([episode.id for episode in episodes]),)
+    database.execute(f"INSERT INTO actions {cleared}", listed)
+    database.execute(f"DELETE FROM actions WHERE text != '' AND {which}", listed)
 
 
 def write_episodes(database: sqlite3.Connection, episodes: Iterable[Episode], rows: Mapping[str, list[str]]) -> None:

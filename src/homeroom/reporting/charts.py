@@ -53,12 +53,13 @@ def apart(sources: Iterable[str], start: float, end: float) -> list[str]:
 
 
 def around(episode: Episode, task: Task) -> Chart | None:
-    """The readings that show an episode: those of its last week, with as long again about them."""
+    """The readings around an episode's last week, or around the start of a silence."""
     numbers = sorted(task.numbers, key=lambda one: (one.name != episode.column, one.quantity is None))
     if not (episode.start and numbers):
         return None
-    last = episode.last
-    first = episode.first if episode.kind == "silent" else max(episode.first, last - 7 * DAY)
+    first, last = max(episode.first, episode.last - 7 * DAY), episode.last
+    if episode.kind == "silent":
+        first, last = episode.first, min(last, episode.first + 3 * DAY)
     margin = min(max((last - first) / 2, 4 * HOUR), 1.5 * DAY)
     start, end = first - margin, last + margin / 2
     peak = episode.peak if numbers[0].name == episode.column and episode.kind in ("limit", "unusual") else None
@@ -77,7 +78,7 @@ def draw(chart: Chart, rows: pl.DataFrame, settings: Settings, say: Words, *, na
         axes.set_xlim(chart.start, chart.end)
         axes.set_xticks(*_ticks(chart, ZoneInfo(settings.timezone), say, 4 if narrow else 12))
         if len(shown):
-            axes.fill_between(*usual, color="#dfe9e2", linewidth=0)
+            axes.fill_between(usual[0], usual[1], usual[2], color="#dfe9e2", linewidth=0)
             _lines(axes, chart, shown, settings)
             _limits(axes, chart, settings, np.concatenate([shown["value"], *usual[1:]]))
         else:

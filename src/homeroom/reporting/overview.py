@@ -58,6 +58,9 @@ class Case:
         episode = self.episode
         parts = within(words.say.hidden(episode.reason, self.task), self.task, self.areas)
         parts.sort(key=lambda part: not part.startswith(f"{episode.column} "))
+        if parts and episode.kind == "limit" and episode.peak is not None and episode.level is not None:
+            side, column = "above" if episode.peak > episode.level else "below", words.say.column(episode.column)
+            return [words.say.plain(f"overview.{side}", column=column, peak=episode.peak, level=episode.level)]
         told = [words.say.retold(part) for part in parts]
         return told or [words.say.plain("overview.withheld" if episode.reason else "overview.erased")]
 

@@ -157,7 +157,7 @@ def _drawn(case: Case, checked: Checked, say: Words) -> tuple[object, ...] | Non
     drawings = (charts.draw(chart, rows, checked.settings, say, narrow=narrow) for narrow in (False, True))
     images = [f"data:image/svg+xml;base64,{b64encode(drawing).decode()}" for drawing in drawings]
     lines = [say.plain("chart.device", n=number) for number, _ in enumerate(chart.sources, 1)]
-    lines = lines if len(lines) != 1 else [say.plain("chart.reading")]
+    lines = lines if len(lines) != 1 else [""]
     return chart, case.episode.room, *images, lines, chart.limits(checked.settings)
 
 

@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from homeroom.episodes.episode import Episode, digest
 from homeroom.episodes.memory import MEMORY
-from homeroom.episodes.store import FOLDER, JOURNAL, Store, write_episodes
+from homeroom.episodes.readings import Readings
+from homeroom.episodes.store import FOLDER, JOURNAL, Store, clear_notes, write_episodes
 from homeroom.errors import HomeroomError
 from homeroom.scoring.timeline import DAY
 from homeroom.storage import write_file
@@ -58,6 +59,7 @@ class Traces:
                 write_file(path, content)
         if store.path.exists():
             self._clear_store(store, touched)
+        Readings(room).erase(self.used, self.before.timestamp() if self.before else -math.inf)
 
     def _files(self, folder: Path, touched: set[str]) -> Iterator[tuple[Path, bytes]]:
         if (journal := folder / JOURNAL).exists():
@@ -70,6 +72,7 @@ class Traces:
         before = self.before.timestamp() if self.before else -math.inf
         with store.changing() as database:
             write_episodes(database, map(self._anonymous, touched), {})
+            clear_notes(database, touched, self.own)
             database.create_function("stays", 1, self._stays)
             database.execute("DELETE FROM rows WHERE NOT stays(key)")
             database.executemany("DELETE FROM air WHERE source = ?", [(source,) for source in self.own])

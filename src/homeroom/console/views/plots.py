@@ -33,8 +33,10 @@ def may_plot(viewer: Viewer, room: str, task: Task, column: str) -> bool:
 
 def described(visit: Visit, chart: Chart, wearers: Sequence[Wearer], address: str) -> Described:
     names = {} if areas.is_personal(chart.task) else {one.source: one.device for one in wearers}
-    unnamed = "chart.device" if len(chart.sources) > 1 else "chart.reading"
-    lines = [names.get(source) or visit.say.plain(unnamed, n=at) for at, source in enumerate(chart.sources, 1)]
+    numbered = [
+        visit.say.plain("chart.device", n=at) * (len(chart.sources) > 1) for at in range(1, len(chart.sources) + 1)
+    ]
+    lines = [names.get(source) or number for source, number in zip(chart.sources, numbered, strict=True)]
     return Described(chart, address, lines, chart.limits(visit.settings))
 
 

@@ -84,7 +84,8 @@ def _erase(site: Site, pupil: str, room: str | None, refuses: bool) -> list[Path
 def _assess(site: Site, lang: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="homeroom-") as folder:
         out = Path(folder, "assessment.html")
-        return report(site.run, out, campus=site.campus, lang=lang, assessment=True).path.read_bytes()
+        ledger = site.own_settings().privacy.ledger
+        return report(site.run, out, campus=site.campus, lang=lang, assessment=True, ledger=ledger).path.read_bytes()
 
 
 def _zipped(erasure: Erasure) -> bytes:

@@ -171,7 +171,8 @@ def _latest(room: Room, choice: Choice) -> dict[str, float | None]:
 def _week(visit: Visit, room: Room, choice: Choice) -> week.Week | None:
     """Over the term that ends with the chosen time."""
     fixed = (one.task for one in room.extents.values() if not areas.is_personal(one.task))
-    for task, number in ((task, number) for task in fixed for number in task.numbers if number.quantity == "co2"):
+    sensors = [(one, number) for one in fixed for number in one.numbers if number.quantity == "co2"]
+    for task, number in sensors[:1]:
         start = choice.end - SPANS["term"] * DAY
         broken = room.headers.filter(
             pl.col("kind").is_in(["stuck", "implausible"]), pl.col("last") > start, task=task.name

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import asdict
+from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +18,16 @@ from homeroom.storage import write_file
 VIEWS = {"plain": "Plain", "noised": "With the room's noise", "masked": "Noised and masked"}
 
 
-def write(findings: Findings, folder: Path) -> None:
+def write(findings: Findings, folder: Path, campus: str) -> None:
     """Write `audit.json` and `audit.html`. The rows that they show are planted ones."""
     recovered = {one.task: one.recovered for one in findings.reconstructions}
-    figures = {"format": 1, "passed": not findings.failures, "failures": findings.failures} | asdict(findings)
+    about = {"campus": campus, "date": date.today().isoformat(), "version": version("homeroom")}
+    figures = {"format": 1, **about, "passed": not findings.failures, "failures": findings.failures} | asdict(findings)
     write_file(folder / "audit.json", json.dumps(figures | {"reconstructions": recovered}, indent=1).encode())
     views = {view: title for view, title in VIEWS.items() if any(view in shares for shares in recovered.values())}
     page = pages.render(
         "audit.html",
+        **about,
         findings=findings,
         recovered=recovered,
         views=views,

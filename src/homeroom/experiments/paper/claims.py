@@ -1,11 +1,12 @@
 """The paper's claims, judged by what was measured.
 
 A bound is reproduced when the mean over seeds meets it. A comparison is reproduced when the 95% interval of the
-difference, paired by seed, lies wholly on the paper's side of zero.
+difference, paired by seed, lies wholly on the paper's side of zero, and not reproduced when it lies wholly on the
+other. An interval that spans zero leaves it undecided.
 """
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from homeroom.experiments.paper.figures import METHODS
 from homeroom.experiments.paper.intervals import Estimate, estimate, over_seeds
 from homeroom.experiments.paper.results import SIMULATED, Results
 
-Verdict = Literal["reproduced", "not reproduced", "substituted", "omitted"]
+Verdict = Literal["reproduced", "not reproduced", "undecided", "substituted", "omitted"]
 
 _BOUNDS = {"recall": 0.95, "precision": 0.76, "f1": 0.84}
 _TABLET_GAIN = 0.024
@@ -35,8 +36,12 @@ def judge(results: Results) -> list[Claim]:
     return [claim for part in parts for claim in part(results)]
 
 
-def _measured(paper: str, holds: bool, ours: str) -> Claim:
-    return Claim(paper, "reproduced" if holds else "not reproduced", ours)
+def tally(claims: list[Claim]) -> dict[Verdict, int]:
+    return {verdict: sum(claim.verdict == verdict for claim in claims) for verdict in get_args(Verdict)}
+
+
+def _measured(paper: str, holds: bool | None, ours: str) -> Claim:
+    return Claim(paper, "undecided" if holds is None else "reproduced" if holds else "not reproduced", ours)
 
 
 def _listed(estimates: dict[str, Estimate], spec: str = "+.3f") -> str:
@@ -47,8 +52,14 @@ def _by(frame: pl.DataFrame, column: str, value: pl.Expr) -> dict[str, Estimate]
     return {name: estimate(part, value) for (name,), part in frame.partition_by(column, as_dict=True).items()}
 
 
-def _all_positive(estimates: dict[str, Estimate]) -> bool:
-    return all(value.positive for value in estimates.values())
+def _all(findings: Iterable[bool | None]) -> bool | None:
+    """None is undecided. One part that fails decides the whole."""
+    found = list(findings)
+    return False if False in found else None if None in found else True
+
+
+def _all_positive(estimates: dict[str, Estimate]) -> bool | None:
+    return _all(value.positive for value in estimates.values())
 
 
 def _detection(results: Results) -> Iterator[Claim]:
@@ -70,7 +81,7 @@ def _fairness(results: Results) -> Iterator[Claim]:
     tablet = gains.pop("tablet")
     yield _measured(
         "The fairness model raises precision on tablets by 2.4 points",
-        tablet.positive and tablet.mean + tablet.margin >= 100 * _TABLET_GAIN,
+        False if tablet.mean + tablet.margin < 100 * _TABLET_GAIN else tablet.positive,
         f"{tablet:+.1f} points",
     )
     yield _measured("It raises precision on every other device", _all_positive(gains), _listed(gains, "+.1f"))
@@ -123,7 +134,7 @@ def _times(results: Results) -> Iterator[Claim]:
         yield Claim(paper, "omitted", "No real data set was given")
     else:
         fastest, slowest = min(sets.values()), max(sets.values())
-        apart = slowest.mean - slowest.margin > fastest.mean + fastest.margin
+        apart = slowest.mean - slowest.margin > fastest.mean + fastest.margin or None  # overlap shows no likeness
         yield _measured(
             paper, apart, f"The slowest set takes {slowest.mean / fastest.mean:.1f} times as long as the fastest"
         )
@@ -137,7 +148,7 @@ def _convergence(results: Results) -> Iterator[Claim]:
     rises, last, mean = (found.pivot("method", index="seed", values=name) for name in ("rises", "last", "mean"))
     yield _measured(
         "Without ADMM the loss oscillates most",
-        all(estimate(rises, pl.col("fedavg") - pl.col(other)).positive for other in ("admm", "p-admm")),
+        _all(estimate(rises, pl.col("fedavg") - pl.col(other)).positive for other in ("admm", "p-admm")),
         "The sum of the loss's rises: " + _listed(_by(found, "method", pl.col("rises")), ".3f"),
     )
     yield _measured(
@@ -159,13 +170,16 @@ def _rivals(results: Results) -> Iterator[Claim]:
     first = f1.filter(pl.col("room").is_in(usual))
     yield _measured(
         "The method has a higher F1 than TMC, Ditto and FedAvg in rooms 1 and 2",
-        all(_all_positive(leads(first.filter(room=room), "p-admm", _RIVALS)) for room in usual),
+        _all(_all_positive(leads(first.filter(room=room), "p-admm", _RIVALS)) for room in usual),
         "Its lead over " + _listed(leads(first, "p-admm", (*_RIVALS, "fedavgm"))),
     )
     devices = f1.filter(room=skewed).partition_by("task")
-    won = sum(_all_positive(leads(device, "p-admm", _RIVALS)) for device in devices)
+    found = [_all_positive(leads(device, "p-admm", _RIVALS)) for device in devices]
+    won, lost = found.count(True), found.count(False)
     yield _measured(
-        "It leads on most devices of room 3", 2 * won > len(devices), f"It leads all three on {won} of {len(devices)}"
+        "It leads on most devices of room 3",
+        True if 2 * won > len(found) else False if 2 * lost >= len(found) else None,
+        f"It leads all three on {won} of {len(found)}, and trails one on {lost}",
     )
     bands = leads(f1.filter(room=skewed, task="band"), "ditto", ("p-admm",))
     yield _measured(

@@ -12,9 +12,9 @@ class Estimate(NamedTuple):
     margin: float  # NaN from a single seed
 
     @property
-    def positive(self) -> bool:
-        """Whether the whole interval lies above zero."""
-        return self.mean > self.margin
+    def positive(self) -> bool | None:
+        """True if the whole interval lies above zero, False if none of it does, and otherwise None."""
+        return True if self.mean > self.margin else False if self.mean + self.margin <= 0 else None
 
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}}" + ("" if math.isnan(self.margin) else f" ± {self.margin:{spec.lstrip('+')}}")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from homeroom.campus.export import write_table
 from homeroom.experiments.paper import figures, tables
 from homeroom.experiments.paper.architecture import architecture
-from homeroom.experiments.paper.claims import Claim, judge
+from homeroom.experiments.paper.claims import Claim, judge, tally
 from homeroom.experiments.paper.intervals import Estimate, margin
 from homeroom.experiments.paper.results import FULL, load
 from homeroom.reporting import pages, plots
@@ -64,7 +64,13 @@ def draw(folder: Path) -> list[Claim]:
     write_table(pl.DataFrame(claims, Claim._fields, orient="row"), folder / "claims.csv")
     about = results.about
     page = pages.render(
-        "paper.html", about=about, quick=about.effort != FULL, claims=claims, figures=svgs, tables=grids
+        "paper.html",
+        about=about,
+        quick=about.effort != FULL,
+        claims=claims,
+        tally=tally(claims),
+        figures=svgs,
+        tables=grids,
     )
     write_file(folder / FILE_NAME, page.encode())
     return claims
