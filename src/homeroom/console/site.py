@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from homeroom.api.options import settings_for
+from homeroom.api.options import overridden, settings_for
 from homeroom.campus.consent import list_paths, read_lists
 from homeroom.campus.loading import find_settings
 from homeroom.campus.people import Consent
@@ -13,6 +13,7 @@ from homeroom.campus.settings import FILE_NAME, Settings
 from homeroom.console.address import Address
 from homeroom.live.links import CONSOLE
 from homeroom.operations.served import coordinator_among, kit_around
+from homeroom.privacy import ledger
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.storage import stamp
@@ -65,6 +66,15 @@ class Site:
 
     def setup(self) -> Setup:
         return _setup(self.run, self.campus, stamp(self.run / manifest.FILE_NAME), stamp(self.campus / FILE_NAME))
+
+    def own_settings(self) -> Settings:
+        """The run's terms of privacy, under those of the campus's file. A campus without a ledger takes the run's."""
+        own, setup = find_settings(self.campus).privacy, self.setup()
+        terms = {name: getattr(own, name) for name in own.model_fields_set}
+        used = setup.run.manifest.ledger if setup.run else None
+        if used and used.path.is_file() and not (self.campus / ledger.FILE_NAME).exists():
+            terms.setdefault("ledger", used.path)
+        return overridden(setup.settings, privacy=terms)
 
     def consent(self) -> Consent:
         return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), id(self.setup()))

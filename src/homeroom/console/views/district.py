@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from django.conf import settings as framework
 from django.http import Http404, HttpResponse
 from markupsafe import Markup
 
@@ -11,6 +12,10 @@ from homeroom.live.destinations import is_anyone_told
 from homeroom.operations import upkeep
 from homeroom.operations.district import concerns, detail, survey, with_concerns
 from homeroom.reporting.listing import Wording
+
+
+def is_offered() -> bool:
+    return bool(framework.SITE.coordinator)
 
 
 def district(visit: Visit) -> HttpResponse:
