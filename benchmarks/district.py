@@ -198,14 +198,12 @@ class District:
 
     def train(self, facts):
         self.router.delay, self.router.loss = self.options.delay / 1000, self.options.loss
-        self.router.packets.clear()
+        (packets := self.router.packets).clear()
         said = self.new_term()
         assert all(map(self.has_model, ROOMS))
         spent = [self.edge(room).status.epsilon for room in ROOMS]
         assert max(spent) <= 4.0001
-        facts.append(
-            f"{self.options.delay:g} ms each way, and {self.router.packets['lost']:,} of {self.router.packets.total():,} packets lost"
-        )
+        facts.append(f"{self.options.delay:g} ms each way, and {packets['lost']:,} of {packets.total():,} packets lost")
         facts.append(f"{said.count('Redoing')} steps redone, and ε from {min(spent):.2f} to {max(spent):.2f}")
 
     def back_up(self, name):

@@ -26,6 +26,7 @@ class Sentry:
     def __init__(self, kit: Kit, campus: Path) -> None:
         self._kit, folder = kit, campus / CONSOLE / "district"
         self._store, self._journal = Store(folder), folder / FOLDER / JOURNAL
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
         append(self._journal, b"")
         drop_torn_line(self._journal)
         self._outbox = Outbox(self._journal.parent, None, Metrics())

@@ -125,6 +125,7 @@ class Erasure:
                 search.catch_up(room)
                 search.traces.clear(room)
                 done |= self._apply(path for path in {*search.changes, *self.leftovers} if path.is_relative_to(room))
+                search.traces.clear(room)  # the console may have indexed the old files again meanwhile
         self._apply({*search.changes, *self.leftovers} - done)
 
     def _apply(self, paths: Iterable[Path]) -> set[Path]:
