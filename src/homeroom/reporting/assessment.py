@@ -20,6 +20,7 @@ from homeroom.privacy.ledger import Entry, Ledger, costliest
 from homeroom.privacy.plan import Plan
 from homeroom.reporting import pages
 from homeroom.reporting.report import frame, period_of
+from homeroom.reporting.status import status_sent
 from homeroom.reporting.words import Words, phrases
 from homeroom.runs.run import Run
 
@@ -57,6 +58,7 @@ def page(run: Run, campus: Campus, ledger: Ledger, plan: Plan | None, say: Words
         holdings=[holding for task in campus.schema.tasks.values() if (holding := _holding(task, campus))],
         consent=campus.consent,
         services=services(),
+        status=status_sent(run.folder, bool(run.manifest.deployed), say),
         upcoming=plan and [Spending(name, one.times, one.times * one.cost) for name, one in plan.releases.items()],
     )
 

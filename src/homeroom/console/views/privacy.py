@@ -17,6 +17,7 @@ from homeroom.console.visit import Visit, link
 from homeroom.errors import HomeroomError
 from homeroom.privacy.ledger import ledger_of
 from homeroom.reporting import assessment, report
+from homeroom.reporting.status import status_sent
 
 LONGEST_ID = 200
 _LOOKS = ("pupil", "device", "exported", "previewed", "copied", "erased", "consent", "listed")
@@ -35,6 +36,7 @@ def privacy(visit: Visit) -> HttpResponse:
         gains=report.gains(run, visit.say) if run else {},
         terms=settings.privacy,
         services=assessment.services(),
+        status_sent=status_sent(visit.site.run, bool(visit.site.kits), visit.say),
         error=error,
     )
 

@@ -34,7 +34,9 @@ def pupil(visit: Visit) -> HttpResponse:
         )
     visit.log("previewed", room or "", [name])
     preview = Operation("preview", visit.viewer.name, {"pupil": name, "room": room})
-    return _wait(operations.begin(preview, partial(plan, site.run, site.campus, person=name, room=room)))
+    return _wait(
+        operations.begin(preview, partial(plan, site.run, site.campus, person=name, room=room, untrained=True))
+    )
 
 
 def assessment(visit: Visit) -> HttpResponse:
@@ -78,7 +80,7 @@ def _erase(site: Site, pupil: str, room: str | None, refuses: bool) -> list[Path
     """It is planned again, since readings may have come since the preview."""
     if refuses:
         editing.add_to_list(site.campus / REFUSED, pupil, site.setup().settings)
-    return plan(site.run, site.campus, person=pupil, room=room).carry_out()
+    return plan(site.run, site.campus, person=pupil, room=room, untrained=True).carry_out()
 
 
 def _assess(site: Site, lang: str) -> bytes:
