@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-lowest
 
 demo: $(VENV)/.product
 	$(BIN)/homeroom demo
 
 test: $(VENV)/.development
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Every test, with each dependency at its lowest bound.
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)-lowest
+	.ci/lowest >$(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/pip install --quiet --constraint $(VENV)-lowest/constraints.txt --editable '.[deploy,dev]'
+	$(VENV)-lowest/bin/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -144,6 +144,7 @@ def test_each_concern_has_its_sign_and_a_room_without_figures_ranks_first(kits):
         "upkeep": {"is_kept_up": False},
         "clock": {"skew": -200},
         "version": {"version": "0.0.1"},
+        "unready": {"spent": None},
         "untrained": {"trained": None},
     }.items():
         assert ((first := found(**changes)).name, first.concerns) == ("north", (concern,))

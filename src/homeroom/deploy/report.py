@@ -46,7 +46,7 @@ class Report(Facts):
     spent: Spent | None = None  # None while it cannot read its files
     refreshed: AwareDatetime | None = None  # by the nightly work
     is_kept_up: bool = True  # False if the nightly work failed or is overdue
-    is_listening: bool | None = None  # to its broker; None if it never has been
+    is_listening: bool | None = None  # to its broker; None if it has none
     console: Annotated[str, Field(pattern=ADDRESS)] | None = None
     sensors: Sensors | None = None
 

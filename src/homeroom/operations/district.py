@@ -69,7 +69,8 @@ def survey(kit: Kit, settings: Settings, now: datetime) -> District:
     is_hearing = bool(status and status.running and now - (status.started or now) > patience)
     edges = [Server(room, one, _concerns(one, now, patience if is_hearing else None)) for room, one in rooms.items()]
     order = {name: place for place, name in enumerate(concerns())}
-    edges.sort(key=lambda one: (not one.is_troubled, order[one.concerns[0]] if one.concerns else len(order)))
+    edges.sort(key=lambda one: min(map(order.__getitem__, one.concerns), default=len(order)))
+    edges.sort(key=lambda one: (not one.is_troubled, one.status.connected))
 
     own = machine_report(kit.folder, kit.card.expires)
     is_away = status is not None and not status.running and now - status.time > patience
@@ -93,6 +94,7 @@ def _concerns(room: RoomStatus, now: datetime, patience: timedelta | None) -> tu
         "upkeep": not report.is_kept_up,
         "clock": abs(room.skew) > SKEW,
         "version": report.version != version("homeroom"),
+        "unready": spent is None,
         "untrained": report.trained is None,
     }
     named = {*silent, *_machine(report, now), *filter(found.get, found)}

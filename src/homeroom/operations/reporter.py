@@ -23,6 +23,7 @@ from homeroom.episodes.rhythm import GIVEN_UP
 from homeroom.episodes.store import FOLDER, Store
 from homeroom.errors import HomeroomError
 from homeroom.operations import upkeep
+from homeroom.operations.served import Served
 from homeroom.privacy.accounting import epsilon_of
 from homeroom.privacy.ledger import Ledger
 from homeroom.runs import archive
@@ -62,6 +63,8 @@ class Reporter:
         if self.ledger:
             epsilon = epsilon_of(self.ledger.spent_this_year(), card.charter.settings.privacy.delta)
             facts["spent"] = Spent(cost=self.ledger.spent_ever(), epsilon=epsilon)
+        if Served.read(campus).mqtt and nightly.record and now - nightly.record.began > _LISTENING:
+            facts["is_listening"] = False  # unless it has ever reached its broker
         with suppress(OSError):
             heard = datetime.fromtimestamp((room / FOLDER / "listening").stat().st_mtime, UTC)
             facts["is_listening"] = now - heard < _LISTENING

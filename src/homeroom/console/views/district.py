@@ -6,6 +6,8 @@ from django.conf import settings as framework
 from django.http import Http404, HttpResponse
 from markupsafe import Markup
 
+from homeroom.console.jobs import jobs_of
+from homeroom.console.models import Outcome
 from homeroom.console.visit import Visit
 from homeroom.deploy.kit import open_kit
 from homeroom.live.destinations import is_anyone_told
@@ -34,6 +36,8 @@ def district(visit: Visit) -> HttpResponse:
         detail=lambda name, server: detail(name, server, settings, visit.say),
         ago=lambda time: visit.say.span((now - time).total_seconds()),
         day=lambda time: visit.say.day(visit.clock(time.timestamp())),
+        is_misconfigured=visit.school.is_misconfigured,
+        failing=Outcome.objects.filter(job__in=jobs_of(visit.site).keys() & {"parties", "sentry"}).exclude(fault=""),
         is_anyone_told=is_anyone_told(),
     )
 
