@@ -1,6 +1,7 @@
 """Deployment over real FLARE processes on loopback, with scratch kits and ledgers.
 
 python benchmarks/deployment.py exchange          seconds for a masked round among three edges
+python benchmarks/deployment.py idle [--messages 16000]    the memory of FLARE's processes over many signs of life
 python benchmarks/deployment.py kills [--kills 20] [--seed 0]
 python benchmarks/deployment.py compare CAMPUS    CAMPUS/train deployed and in one process, and each edge's memory
 python benchmarks/deployment.py scale CAMPUS [--rooms 10 100 1000]    bytes and time for a round, in one process
@@ -69,6 +70,21 @@ def exchange(scratch, options):
     print(
         f"95th percentile {np.quantile(seconds, 0.95):.3f} s. Flower's {FLOWER} s is {FLOWER / median:.0f} times that."
     )
+
+
+def idle(scratch, options):
+    """An edge sends 104,000 small messages a day, all year."""
+    with on_loopback(small_campus(scratch / "campus", 2), scratch / "kits") as cluster:
+        kits = [open_kit(cluster.folder / name) for name in (COORDINATOR, cluster.rooms[0])]
+        with connect(kits[0]) as centre, connect(kits[1]) as edge:
+            while not centre.receive(0.5):
+                edge.send(site(COORDINATOR), b"knock")
+            for number in range(options.messages + 1):
+                edge.send(site(COORDINATOR), bytes(400))
+                assert centre.receive(60)
+                if number % (options.messages // 8) == 0:
+                    sizes = (psutil.Process(link.process.pid).memory_info().rss / 1e6 for link in (centre, edge))
+                    print("{:,} messages: coordinator {:.1f} MB, edge {:.1f} MB".format(number, *sizes), flush=True)
 
 
 def kills(scratch, options):
@@ -205,11 +221,12 @@ def scale(scratch, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exchange, kills, compare, scale)}
+    parts = {part.__name__: part for part in (exchange, idle, kills, compare, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("campus", type=Path, nargs="?", help="a folder that holds train/ and test/")
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--messages", type=int, default=16_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rooms", type=int, nargs="+", default=[10, 100, 1000])
     options = parser.parse_args()

@@ -14,6 +14,7 @@ from deploy.district import MARKED_NUMBER, MARKER, ROOMS, Noise, deployed, kit_o
 from scipy import stats
 
 import homeroom
+from homeroom.deploy import flare
 from homeroom.deploy.certificates import issue
 from homeroom.deploy.coordinator import Coordinator
 from homeroom.deploy.edge import Edge
@@ -242,3 +243,17 @@ homeroom.deploy.relay = types.SimpleNamespace(main=main)
 runpy.run_module("homeroom.deploy.confinement", run_name="__main__")
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["refused"] * 3
+
+
+def test_a_flare_process_that_has_grown_is_replaced_but_only_when_idle(kits, monkeypatch):
+    monkeypatch.setattr(flare, "_MOST_MEMORY", 0)
+    with connect(kit_of(kits, COORDINATOR), lambda _: None) as link:
+        session, process = link.session, link.process
+        link.send(site("east"), b"a sign of life")
+        monkeypatch.setattr(flare, "_IDLE", 0)
+        link.send(site("east"), bytes(5000))
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.1)
+        link.send(site("east"), b"a sign of life")
+        wait_for(lambda: link.session != session)
+        assert process.returncode == -9 and link.process.poll() is None

@@ -72,7 +72,7 @@ def test_installing_gives_one_service_that_records_from_its_first_day(follow, ki
         "--mqtt=mqtt://localhost",
     ]
     assert {told.task for told in find_settings(data).live.topics.values()} == {"air", "tablet"}
-    assert find_settings(data).tasks == open_kit(edge).card.charter.settings.tasks
+    assert (find_settings(data).tasks["air"].device, find_settings(data).tasks["tablet"].person) == ("serial", "pupil")
     assert stat.S_IMODE(machine.home.stat().st_mode) == 0o700
     queue = re.search(r"```ini\n(.*?)```", (DOCS / "live.md").read_text(), re.S)[1]
     assert (machine.root / "etc/mosquitto/conf.d/homeroom.conf").read_text().endswith(queue)

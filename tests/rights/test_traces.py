@@ -183,7 +183,7 @@ def test_no_command_overlaps_another_and_puts_the_rows_back(write, tmp_path, mon
 def test_nobody_elses_rows_go(write, tmp_path, files, person, going):
     campus = write(files | SETTINGS)
     changes = plan(homeroom.train(campus, tmp_path / "run").folder, campus, person=person).changes
-    assert {str(one.path.relative_to(campus)): one.rows for one in changes if campus in one.path.parents} == going
+    assert {one.path.relative_to(campus).as_posix(): one.rows for one in changes if campus in one.path.parents} == going
 
 
 def test_a_cards_short_number_is_pointed_out_and_erased_once_its_column_is_named(write, tmp_path):

@@ -103,6 +103,8 @@ def forget(
 
 
 def _show(erasure: "Erasure") -> None:
+    from homeroom.campus.names import listing
+
     if erasure.changes:
         display.table(
             ("File", "Rows to erase", "Rows that stay", ""),
@@ -121,7 +123,7 @@ def _show(erasure: "Erasure") -> None:
     else:
         display.say("No such row was found. Check the request, unless this finishes an erasure that was interrupted.")
     also = [f"remove {path}, which may hold their rows" for path in erasure.leftovers]
-    also += [f"clear the live episodes of {len(erasure.watched):,} rooms"] * bool(erasure.watched)
+    also += [f"clear the live episodes of {listing(room.name for room in erasure.watched)}"] * bool(erasure.watched)
     display.notes([*also, "fit every room's own experts again, which spends no privacy"], "It would also")
     display.notes(erasure.notes, "Worth a look")
     display.say(f"\n{erasure.beyond_recall}\n")

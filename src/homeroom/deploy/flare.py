@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -19,6 +20,9 @@ from homeroom.deploy.kit import COORDINATOR, FLARE, Kit, site
 from homeroom.errors import HomeroomError
 
 ORGANISATION = "homeroom"
+_MOST_MEMORY = 10**9  # bytes, beyond which an idle FLARE process is replaced
+_IDLE = 600.0  # seconds with nothing but signs of life
+_SIGN_OF_LIFE = 4096  # bytes at most
 
 
 def require_flare() -> None:
@@ -56,6 +60,7 @@ class FlareLink:
         self._log = kit.folder / FLARE / "output.log"
         self._inbox: queue.Queue[tuple[str, bytes]] = queue.Queue(2 * len(kit.card.charter.parties))
         self._closed, self._writing = threading.Event(), threading.Lock()
+        self._weighed = time.monotonic()  # or last busy
         self._start()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()
@@ -63,14 +68,29 @@ class FlareLink:
     def send(self, site: str, content: bytes) -> None:
         if len(content) > MOST_BYTES:
             raise HomeroomError(f"A message would be over {MOST_BYTES >> 20} MB. Deploy fewer tasks or columns.")
+        self._weigh(content)
         with self._writing, suppress(OSError):
             write_frame(self._pipe, site, content)
 
     def receive(self, timeout: float) -> tuple[str, bytes] | None:
         try:
-            return self._inbox.get(timeout=timeout)
+            frame = self._inbox.get(timeout=timeout)
         except queue.Empty:
             return None
+        self._weigh(frame[1])
+        return frame
+
+    def _weigh(self, passing: bytes) -> None:
+        """A year has 38 million messages from each edge, so the least leak would fill a machine."""
+        import psutil  # of the extra `deploy`
+
+        if len(passing) > _SIGN_OF_LIFE:
+            self._weighed = time.monotonic()
+        elif time.monotonic() > self._weighed + _IDLE:
+            self._weighed = time.monotonic()
+            with suppress(psutil.Error):
+                if psutil.Process(self.process.pid).memory_info().rss > _MOST_MEMORY:
+                    self.process.kill()
 
     def close(self) -> None:
         with self._writing:

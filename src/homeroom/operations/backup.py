@@ -32,8 +32,8 @@ from homeroom.storage import changing, new_file, stamp, sync_folder, write_file
 FORMAT = 1
 INDEX, LEDGER, ERASURES = "backup.json", "ledger.jsonl", "erasures.jsonl"
 ORIGIN, STAGING = ".origin", ".restoring"  # in the campus
-# Locks, SQLite's own journals, half-written files, and an index that is made anew from the readings.
-_PASSING = re.compile(r"(.*\.)?lock|.*-(journal|wal|shm)|\..+\.[a-z0-9_]{8}|readings\.index")
+# Locks, SQLite's own journals, half-written files, and what `serve` makes anew.
+_PASSING = re.compile(r"(.*\.)?lock|.*-(journal|wal|shm)|\..+\.[a-z0-9_]{8}|readings\.index|served\.json")
 _KIT = re.compile(rf"[^/]+|software/.+|{FLARE}/((startup|local)/[^/]+|disabled_clients\.json)")
 _SQLITE = b"SQLite format 3\0"
 _PATIENCE = 600.0  # seconds, for the nightly work

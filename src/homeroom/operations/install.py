@@ -170,7 +170,16 @@ def _draft_settings(card: Card, path: Path) -> None:
     if not path.exists():
         found["timezone"] = settings.timezone
     if card.name != COORDINATOR and "live" not in found:
-        declared = settings.model_dump(include={"tasks"}, exclude_defaults=True, exclude_none=True).get("tasks", {})
+        unfed = {
+            "kind",
+            "label",
+            "classes",
+            "group",
+            "groups",
+        }  # a feed has no such column, and the kit still says them
+        declared = {
+            name: told.model_dump(exclude=unfed, exclude_defaults=True) for name, told in settings.tasks.items()
+        }
         found.update({"tasks": declared} if declared and "tasks" not in found else {})
         topics = {
             f"school/{{room}}/{name}/{{{'person' if task.person and not task.device else 'device'}}}": {"task": name}

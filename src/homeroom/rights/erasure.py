@@ -184,8 +184,10 @@ def plan_for(run: Path, campus: Path, request: Request, *, untrained: bool = Fal
 def _opened(run: Path, untrained: bool) -> Run:
     if not run.exists() and unfinished(run).exists():
         return Run(unfinished(run))
-    if run.exists() or not untrained:
+    if run.exists():
         return Run(run)
+    if not untrained:
+        raise HomeroomError(f"There is no run at {run}. Check its name, or add --untrained if there has been none yet.")
     nothing = Schema(tasks={}, rooms={})
     return Run(run, Manifest(id="", started=datetime.now(UTC), protection="alone", settings=Settings(), campus=nothing))
 

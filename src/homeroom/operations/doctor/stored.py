@@ -70,7 +70,8 @@ def run(subject: Subject) -> Iterator[Finding]:
         record = upkeep.read_record(subject.campus)
         if not (record and "refresh" in record.worked):
             yield warning(
-                f"There is no run at {folder} yet, so only levels and broken sensors raise alerts.", "Train one."
+                f"There is no run at {folder} yet, so only levels and broken sensors raise alerts.",
+                "Run `homeroom new-term` at the coordinator." if subject.kits else "Run `homeroom train`.",
             )
             return
     opened = Run(folder)
