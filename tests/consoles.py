@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -24,12 +25,18 @@ def until(condition, seconds=90):
     return found
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 @contextmanager
-def serving(log, *words, links=1, **variables):
+def serving(log, *words, links=1, port=0, **variables):
     """Run a command that serves, until it has printed so many one-time links."""
     clean = {name: value for name, value in os.environ.items() if not re.search("(?i)^HOMEROOM_|_proxy$|DISPLAY", name)}
     with log.open("w") as file:
-        command = [sys.executable, "-m", "homeroom", *map(str, words), "--port", "0"]
+        command = [sys.executable, "-m", "homeroom", *map(str, words), "--port", str(port)]
         process = subprocess.Popen(command, stdout=file, stderr=file, env=clean | variables)
 
     def started():
@@ -84,7 +91,7 @@ def serious(page):
     """What axe finds."""
     from axe_playwright_python.sync_playwright import Axe
 
-    found = Axe().run(page).response["violations"]
+    found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
     return [(one["id"], one["nodes"][0]["html"]) for one in found if one["impact"] in ("serious", "critical")]
 
 

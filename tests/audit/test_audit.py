@@ -128,6 +128,7 @@ def test_the_command_finds_the_leak_without_privacy_and_leaves_the_campus_alone(
     recovered = found["reconstructions"]["quiz"]
     assert recovered["plain"] > 0.8 and max(recovered["noised"], recovered["masked"]) < 0.35
     page = (tmp_path / "audit/audit.html").read_text()
+    assert f"<strong>{small.name}</strong> · {found['date']} · Homeroom {found['version']}" in page
     assert "Passed" in page and "<svg" in page and "&lt;b&gt;" in page and "<b>" not in page
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from homeroom import HomeroomError
 from homeroom.episodes.episode import digest
-from homeroom.episodes.store import Store
+from homeroom.episodes.store import Action, Store, clear_notes
 
 
 @pytest.fixture
@@ -51,3 +51,24 @@ def test_damage_is_named_and_loses_nothing_else(room):
 
 def test_reading_creates_nothing(tmp_path):
     assert Store(tmp_path).labels("iot") == {} and not list(tmp_path.iterdir())
+
+
+def test_a_database_of_format_1_opens_whole_and_gains_actions(room, tmp_path):
+    (folder := tmp_path / "later" / ".live").mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("episodes-format-1.sqlite"), folder / "episodes.sqlite")
+    store, same = Store(folder.parent), Store(room)
+    assert (store.episodes(), store.marks(), store.labels("iot")) == (same.episodes(), same.marks(), same.labels("iot"))
+    assert (store.tallies(), store.memory("iot").latest) == ([("a", 20514, 8.0, 2.0, 0.5)], 5.0)
+    store.act([action := Action("3600c44c7d", 9.0, "office", "noted", "Window mended")])
+    assert Store(folder.parent).actions() == [action]
+
+
+@pytest.mark.parametrize(
+    ("note", "stays"),
+    [("Spoke to S017.", False), ("已联系S017的家长", False), ("alice wong is well", False), ("S0171, 17 times", True)],
+)
+def test_a_note_that_names_an_erased_pupil_goes(room, note, stays):
+    (store := Store(room)).act([Action("3600c44c7d", 9.0, "office", "noted", note)])
+    with store.changing() as database:
+        clear_notes(database, [], frozenset(map(digest, ("s017", "alice wong", "17"))))
+    assert [action.text for action in store.actions()] == [note * stays]

@@ -15,16 +15,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import consoles
 import numpy as np
 import polars as pl
 import pytest
-
-import homeroom
-
-pytest.importorskip("paho.mqtt", reason="needs the extra `live`")
-
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+import homeroom
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.campus.table import TIME
 from homeroom.episodes.store import FOLDER
@@ -153,20 +150,14 @@ def site(tmp_path):
     return lambda *given, **named: Site(tmp_path, *given, **named)
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture
 def free_port():
-    return _free_port()
+    return consoles.free_port()
 
 
 class Mosquitto:
     def __init__(self, program, folder):
-        self.program, self.folder, self.port, self.process = program, folder, _free_port(), None
+        self.program, self.folder, self.port, self.process = program, folder, consoles.free_port(), None
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.settings = re.findall(r"```ini\n(.*?)```", MANUAL.read_text(), re.DOTALL)[0].splitlines()
 

@@ -59,6 +59,8 @@ def check_page(out):
     page = (out / "index.html").read_text()
     assert "Quick run." in page
     assert "&lt;b&gt;notes" in page
+    for verdict, count in pl.read_csv(out / "claims.csv")["verdict"].value_counts().rows():
+        assert f">{count} {verdict}<" in page
     assert page.count("<svg") == 7
     links = set(re.findall(r'<a href="([^"]+)"', page))
     assert links >= {f"figure-{number}.{kind}" for number in range(1, 7) for kind in ("svg", "png")}

@@ -20,10 +20,15 @@ IDS = re.compile("pupil-\\d|serial-7781|Secret Name|Usual Name")
 
 def test_it_opens_with_the_planted_faults_and_the_broken_limit_first(school, full, read):
     page = read(full.path)
-    assert page.rows[1][:3] == ["lab", "air 1 device", "2026-03-09 03:00"]
-    assert "CO₂ (ppm) is 2600, above the limit of 2000" in page.rows[1][3]
+    first = page.sections["attention"].partition("Next step:")
+    assert first[0].endswith("Poor ventilation Look today ")
+    assert "lab CO₂ (ppm) reached 2,600, above the limit of 2,000 Mon 9 Mar 03:00" in first[2]
     assert re.search(f"{re.escape(school.column)} (is|has stayed at) 40 ", page.sections["attention"])
-    assert f"{school.task}: no new readings from lab" in page.sections["attention"]
+    assert f"No readings: {school.task}" in page.sections["rooms"] and "Fine (1) art" in page.sections["rooms"]
+    every = sum(len(one.episodes) for one in full.findings)
+    assert (
+        page.sections["episodes"].count("Mar ") >= every == len(re.findall("<td class=.time.>", full.path.read_text()))
+    )
     statuses = {(one.room, one.task.name): one.status for one in full.findings}
     assert statuses == {
         (school.room, "air"): "raised",
@@ -118,8 +123,8 @@ def test_without_labels_or_new_rows_it_says_what_it_can_and_how_to_get_the_rest(
     bare = {"lab": {"air": pl.read_csv(school.test / "lab" / "air.csv").drop("label", "time").to_pandas()}}
     page = read(homeroom.report(school.run, tmp_path / "r.html", test=bare, campus=school.train).path)
     assert "3 of 3 rooms need attention" in page.sections["attention"]  # the others sent nothing
-    assert page.rows[1][:3] == ["lab", "air 1 device", "No time given"]
-    assert "air: learnt together. To measure the gain" in page.sections["gain"]
+    assert "above the limit of 2,000 No time given" in page.sections["attention"]
+    assert "air: to measure each room's gain" in page.sections["gain"]
     page = read(homeroom.report(school.run, tmp_path / "r.html").path)
     assert "No new readings were checked" in page.sections["attention"]
     assert "300 readings" in page.sections["grid"]
@@ -130,7 +135,7 @@ def test_without_labels_or_new_rows_it_says_what_it_can_and_how_to_get_the_rest(
 def test_an_edge_server_reports_on_its_one_room(school, edge, read, tmp_path):
     test = {"lab": {"air": school.test / "lab" / "air.csv"}}
     page = read(homeroom.report(edge.run, tmp_path / "r.html", test=test, campus=edge.data).path)
-    assert "1 of 1 rooms need attention" in page.sections["attention"]
+    assert "1 of 1 rooms needs attention" in page.sections["attention"]
     assert "air: no clear difference. Quality is" in page.sections["gain"]
 
 
@@ -150,10 +155,11 @@ def test_predictions_a_room_without_a_model_and_no_guarantee(read, tmp_path):
         campus, tmp_path / "run", settings=settings(*tasks), privacy=False, experts=["mixtures", "own"]
     )
     page = read(homeroom.report(run, tmp_path / "r.html", test=frames(1, rooms=2, rows=30, tasks=tasks)).path)
-    assert ["room-1", "No model", "30 predictions", "30 predictions"] in page.rows
     assert "air: no model in room-1" in page.sections["attention"]
     assert "NO privacy guarantee" in page.sections["privacy"]
     assert "ε" not in page.text
+    page = read(homeroom.report(run, tmp_path / "r.html", test=frames(1, rooms=2, rows=30, tasks=tasks[1:])).path)
+    assert "No readings: air" in page.sections["rooms"]
 
 
 def test_it_refuses_to_replace_another_file_or_to_be_published(school, tmp_path):

@@ -5,10 +5,12 @@ import io
 import threading
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from homeroom.campus.cells import person_id
 from homeroom.campus.delimited import read_grid
@@ -28,22 +30,29 @@ def change_setting(site: Site, name: str, change: Callable[[tuple[Any, ...]], li
     path = site.campus / FILE_NAME
     with _EDITING:
         settings = site.setup().settings
-        document = tomlkit.parse(read_text(path)[0].decode() if path.exists() else "")
-        if name == "holidays":
-            document[name] = tomlkit.item(change(settings.holidays))
-            document[name].multiline(len(document[name]) > 6)
+        before = read_text(path)[0].decode() if path.exists() else ""
+        wanted = change(settings.holidays if name == "holidays" else getattr(settings.episodes, name))
+        # Tables under headings read best, but not every layout of a file can take them.
+        for is_inline in (False, True):
+            with suppress(ValueError, HomeroomError, TOMLKitError):
+                text = _changed(before, name, wanted, settings, is_inline=is_inline)
+                found = parse_settings(tomllib.loads(text), FILE_NAME)
+                if list(found.holidays if name == "holidays" else getattr(found.episodes, name)) == wanted:
+                    break
         else:
-            # The file's section replaces the run's whole, so a new one must bring the run's along.
-            section = document.setdefault("episodes", _plain(settings.episodes))
-            listed = tomlkit.array() if isinstance(section, tomlkit.items.InlineTable) else []
-            listed.extend(_plain(one) for one in change(getattr(settings.episodes, name)))
-            section[name] = listed
-        text = tomlkit.dumps(document)
-        try:
-            parse_settings(tomllib.loads(text), FILE_NAME)
-        except tomllib.TOMLDecodeError:
-            raise HomeroomError(f"{FILE_NAME} is laid out in a way that cannot be changed here. Edit it.") from None
+            raise HomeroomError(f"{FILE_NAME} is laid out in a way that cannot be changed here. Have IT edit it.")
         _replace(path, text.encode())
+
+
+def _changed(text: str, name: str, wanted: list[Any], settings: Settings, *, is_inline: bool) -> str:
+    document, listed = tomlkit.parse(text), tomlkit.array()
+    listed.extend(wanted if name == "holidays" else map(_plain, wanted))
+    if name == "holidays":
+        document[name] = listed.multiline(len(wanted) > 6)
+    else:
+        # The file's section replaces the run's whole, so a new one must bring the run's along.
+        document.setdefault("episodes", _plain(settings.episodes))[name] = listed if is_inline else listed.unwrap()
+    return tomlkit.dumps(document)
 
 
 def add_to_list(path: Path, pupil: str, settings: Settings) -> None:
@@ -54,8 +63,8 @@ def add_to_list(path: Path, pupil: str, settings: Settings) -> None:
             return
         column = next(places[0] for row in rows if (places := id_places(row)))
         rows.append([pupil if at == column else "" for at in range(len(rows[0]))])
-        added = [line for line in list_lines(rows, str(path)) if line.number == len(rows)]
-        if len(added) != 1 or added[0].mangled or person_id(pupil) not in (*added[0].ids, *added[0].others):
+        added = [line for line in list_lines(rows, str(path)) if line.number == len(rows) and len(line.ids) == 1]
+        if not added or added[0].mangled:
             raise HomeroomError("That is not one pupil's id. Give it as the files spell it.")
         _write_list(path, rows, settings)
 

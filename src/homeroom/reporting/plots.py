@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
@@ -70,4 +70,7 @@ def svg(figure: Figure) -> Markup:
     figure.savefig(drawn := io.StringIO(), format="svg", metadata=NO_METADATA)
     element = drawn.getvalue()[drawn.getvalue().index("<svg") :]
     # Every figure numbers its groups from 1, and ids must be unique in a page.
-    return Markup(re.sub(r'<g id="[^"]*"', "<g", element).replace("<svg", '<svg class="plot" role="img"', 1))
+    named = (text for axes in figure.axes for text in (axes.get_title("left"), axes.get_ylabel(), axes.get_xlabel()))
+    label = escape("; ".join(dict.fromkeys(filter(None, named))) or "Diagram")
+    start = f'<svg class="plot" role="img" aria-label="{label}"'
+    return Markup(re.sub(r'<g id="[^"]*"', "<g", element).replace("<svg", start, 1))
