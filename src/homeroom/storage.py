@@ -16,6 +16,7 @@ from homeroom.errors import HomeroomError
 LOCK = ".homeroom.lock"
 _WANTED = "wanted.lock"
 _PATIENCE = 2.0  # seconds
+_READER = 5.0  # seconds for which one may hold a file
 _LENDING = 60.0  # seconds that a recorder may take to finish a batch, or to give up on its broker
 
 
@@ -149,7 +150,7 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            Path(draft).replace(path)
+            _rename(Path(draft), path)
         finally:
             Path(draft).unlink(missing_ok=True)
 
@@ -188,12 +189,22 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
 def move_folder(draft: Path, path: Path) -> None:
     """Put `draft` in the place of `path`. What was there is deleted only once the draft stands."""
     if not path.exists():
-        draft.replace(path)
+        _rename(draft, path)
         return
-    earlier = path.replace(draft.with_name(f"{draft.name}.earlier"))
+    earlier = _rename(path, draft.with_name(f"{draft.name}.earlier"))
     try:
-        draft.replace(path)
+        _rename(draft, path)
     except OSError:
         earlier.replace(path)
         raise
     shutil.rmtree(earlier)
+
+
+def _rename(source: Path, path: Path) -> Path:
+    """Windows refuses while anyone has either open, as the console or a virus scanner may for a moment."""
+    end = time.monotonic() + _READER * (os.name == "nt")
+    while time.monotonic() < end:
+        with suppress(PermissionError):
+            return source.replace(path)
+        time.sleep(0.02)
+    return source.replace(path)

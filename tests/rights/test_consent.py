@@ -22,7 +22,7 @@ def test_training_with_a_list_is_training_without_those_rows(band, tmp_path):
 
 
 def test_the_run_remembers_whom_to_leave_out_until_a_list_says_otherwise(campus, band, tmp_path):
-    (campus / "without-consent.csv").write_text("学号,why\nS017,asked\n")
+    (campus / "without-consent.csv").write_text("学号,why\nS017,asked\n", encoding="utf-8")
     run, rows = homeroom.train(campus, tmp_path / "run").folder, band().with_columns(label=0)
     theirs = rows["pupil"] == "S017"
 

@@ -59,6 +59,7 @@ def test_it_shows_asks_exports_erases_and_refits(campus, band, tmp_path):
     band(["S017"], days=2).write_csv(campus / "b/band/visit.csv")
     (campus / "a/.band.csv.k3j2h1g0").write_text("S017, in a write that a crash cut short")
     (campus / "a/band.csv").chmod(0o640)
+    mode = (campus / "a/band.csv").stat().st_mode
     before = contents(campus, run)
     spent = f"ε = {homeroom.Run(run).manifest.guarantee.epsilon:.3g}"
     assert remembers_them(run)
@@ -72,7 +73,7 @@ def test_it_shows_asks_exports_erases_and_refits(campus, band, tmp_path):
     assert spelling(campus, run) == [] and not remembers_them(run)
     assert pl.read_csv(campus / "a/band.csv").equals(rows.filter(pl.col("pupil") != "S017"))
     assert pl.read_csv(tmp_path / "theirs/a/band.csv").equals(rows.filter(pl.col("pupil") == "S017"))
-    assert (campus / "a/band.csv").stat().st_mode & 0o777 == 0o640
+    assert (campus / "a/band.csv").stat().st_mode == mode
     for same in (campus / "b/band.csv", campus / "homeroom-ledger.jsonl", run / "shared/model.safetensors"):
         assert same.read_bytes() == before[same]
 

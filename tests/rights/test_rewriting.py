@@ -58,7 +58,7 @@ def test_what_stays_is_what_the_csv_module_reads_of_the_others(tmp_path_factory,
 
 def test_a_device_named_after_them_is_theirs_unless_the_row_names_another(tmp_path):
     rows = ["device,pupil,x", "band-S017,,1", "band-S017,S016,2", "band-S0170,,3", "band-S017-b,S017-b,4"]
-    (tmp_path / "t.csv").write_text("\n".join(rows))
+    (tmp_path / "t.csv").write_bytes("\n".join(rows).encode())
     kept = [rows[0], "band-erased,S016,2", rows[3], rows[4]]
     assert without(tmp_path / "t.csv").decode().split("\n") == kept
 

@@ -1,5 +1,7 @@
 """Erasure and consent where files, rather than columns, say whose the rows are."""
 
+import os
+
 import campuses
 import numpy as np
 import polars as pl
@@ -43,6 +45,7 @@ def test_withdrawn_consent_takes_a_model_that_had_only_that_pupil(run, campus):
     assert any("without consent" in note and note.startswith("air in b") for note in homeroom.summarise(run).notes)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
 def test_a_broken_link_stops_erasure_rather_than_passing_for_an_empty_campus(run, campus):
     (campus / "b/gone.csv").symlink_to(campus / "nowhere.csv")
     with pytest.raises(homeroom.HomeroomError, match="broken link"):
