@@ -24,5 +24,5 @@ $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,live,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,dev]'
 	touch $@

@@ -186,3 +186,18 @@ def test_a_list_of_consent_gains_and_loses_one_pupil_however_it_was_saved(site, 
     editing.remove_from_list(path, before[0].number, "s002", Settings())  # the list has changed meanwhile
     editing.remove_from_list(path, lines()[1].number, "s002", Settings())
     assert lines() == before
+
+
+def test_what_a_jammer_does_to_traffic_is_one_job_but_a_pulse_or_a_longer_fault_is_its_own():
+    def case(problem, column, start, end):
+        made = Episode(problem, "r", "band", "unusual", problem, "today", "", "UTC", [(start, end)], column=column)
+        return Case(made, BAND)
+
+    jam, upload = case("interference", "sinr", 1e4, 2e4), case("upload", "up_kbps", 1.2e4, 1.5e4)
+    others = [case("pulse", "heart_rate", 1.2e4, 1.5e4), case("hijack", "up_kbps", 1.2e4, 3e4)]
+    jobs = {job.problem: job.rooms["r"] for job in overview([Room("r", {}, [upload, jam, *others])], 0).jobs}
+    assert {name: [one.episode.id for one in own] for name, own in jobs.items()} == {
+        "interference": ["interference", "upload"],
+        "pulse": ["pulse"],
+        "hijack": ["hijack"],
+    }

@@ -17,7 +17,7 @@ from homeroom.console.site import Setup, Site
 from homeroom.episodes import areas
 from homeroom.episodes.episode import HEALTH, UNTIMED, Episode
 from homeroom.episodes.readings import Extent, Readings
-from homeroom.episodes.store import FOLDER, Action, Store
+from homeroom.episodes.store import FOLDER, JOURNAL, Action, Store
 from homeroom.errors import HomeroomError
 from homeroom.reporting import overview
 from homeroom.reporting.overview import Air, Case, State
@@ -46,7 +46,7 @@ class Room:
     marks: dict[str, bool] = field(default_factory=dict)
     actions: dict[str, list[Action]] = field(default_factory=dict)  # by episode
     air: Air | None = None  # in the last week
-    listening: float | None = None  # when a feed was last connected to its broker, by the wall clock
+    listening: float | None = None  # when a feed was last connected, by the wall clock; 0 if it never got that far
     is_damaged: bool = False
     stamps: object = None
     version: object = None
@@ -143,12 +143,13 @@ class School:
             ]
             if tasks or cases or (allowed and not room.tasks):
                 heard = {task: one.last or UNTIMED for task, one in room.extents.items() if one.sources}
-                heard = {} if self.is_deaf(room) else heard
                 unread = [
                     one for one in tasks if room.is_damaged or (one in room.extents and not room.extents[one].is_read)
                 ]
                 air = room.air if "rooms" in allowed else None
-                seen[name] = overview.Room(name, {task: heard.get(task) for task in tasks}, cases, air, unread)
+                seen[name] = overview.Room(
+                    name, {task: heard.get(task) for task in tasks}, cases, air, unread, self.is_deaf(room)
+                )
         return seen
 
     def headers(self, viewer: Viewer) -> pl.DataFrame:
@@ -161,7 +162,8 @@ class School:
 
     def _indexed(self, room: Room) -> Room:
         readings, run = Readings(room.folder), self.setup.run
-        listening = (stamp(room.folder / FOLDER / "listening") or (0, 0))[1] / 1e9 or None
+        touched = stamp(room.folder / FOLDER / "listening")
+        listening = touched[1] / 1e9 if touched else 0.0 if (room.folder / FOLDER / JOURNAL).exists() else None
         if (stamps := (stamp(readings.path), id(self.setup))) == room.stamps:
             return replace(room, listening=listening)
         try:

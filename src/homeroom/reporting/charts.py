@@ -103,7 +103,10 @@ def clocks(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _usual(chart: Chart, rows: pl.DataFrame, settings: Settings) -> list[np.ndarray]:
-    """Times, lows and highs: the middle 80% of readings at each hour, for school days and days off apart."""
+    """Times, lows and highs: the middle 80% of readings outside episodes, by hour, and for days off apart."""
+    starts, ends = np.array([span for one in chart.episodes for span in one.spans] or [(0, 0)]).T
+    times = rows[WHEN].to_numpy()
+    rows = rows.filter(np.searchsorted(np.sort(starts), times, "right") == np.searchsorted(np.sort(ends), times))
     earlier = rows.filter(pl.col(WHEN).is_between(chart.start - USUAL, chart.start))
     is_enough = len(earlier) and earlier[WHEN][-1] - earlier[WHEN][0] >= 7 * DAY
     clock, is_long = pl.col("clock"), chart.end - chart.start > _LONGEST_APART
@@ -112,8 +115,8 @@ def _usual(chart: Chart, rows: pl.DataFrame, settings: Settings) -> list[np.ndar
     known = clocks(earlier if is_enough else rows.filter(pl.col(WHEN) <= chart.end), settings).with_columns(slot=slot)
     ranges = known.group_by("slot").agg(low=pl.col("value").quantile(0.1), high=pl.col("value").quantile(0.9))
     step = DAY if is_long else HOUR
-    times = pl.DataFrame({WHEN: np.arange(chart.start // step * step - step / 2, chart.end + step, step)})
-    found = clocks(times, settings).with_columns(slot=slot).join(ranges, "slot", "left", maintain_order="left")
+    hours = pl.DataFrame({WHEN: np.arange(chart.start // step * step - step / 2, chart.end + step, step)})
+    found = clocks(hours, settings).with_columns(slot=slot).join(ranges, "slot", "left", maintain_order="left")
     return [found[name].to_numpy() for name in (WHEN, "low", "high")]
 
 

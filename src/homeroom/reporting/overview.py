@@ -1,7 +1,7 @@
 """What needs doing, and how each room stands. The console's first page and the report are both made from this."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from itertools import count
 from typing import Literal, NamedTuple, get_args
@@ -10,13 +10,14 @@ from zoneinfo import ZoneInfo
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings
 from homeroom.episodes.air import Tally
-from homeroom.episodes.areas import AREAS, Area, within
-from homeroom.episodes.episode import UNTIMED, Episode, rank
+from homeroom.episodes.areas import AREAS, Area, of_column, within
+from homeroom.episodes.episode import UNTIMED, Episode
 from homeroom.reporting.listing import Wording
 
 State = Literal["new", "acknowledged", "confirmed", "dismissed"]
 Status = Literal["urgent", "today", "unheard", "handled", "fine"]  # worst first
 STATUSES: tuple[Status, ...] = get_args(Status)
+_NEAR = 900  # seconds
 
 
 class Air(NamedTuple):
@@ -47,11 +48,20 @@ class Case:
     task: Task
     state: State = "new"
     areas: frozenset[Area] = AREAS
+    cause: Episode | None = None  # another that accounts for it
+
+    @property
+    def heading(self) -> tuple[str, str]:
+        """The problem and the severity under which it is listed."""
+        told = self.cause or self.episode
+        return told.problem, told.severity
 
     def weight(self, due: float) -> tuple[object, ...]:
         """Greater for what comes first: by severity, then what has gone on since `due`, then by gravity."""
         episode = self.episode
-        return rank(episode.severity), episode.is_open or episode.last >= due, episode.gravity
+        severity, is_sure, *rest = episode.gravity
+        is_current = episode.is_open or episode.last >= due
+        return self.cause is None, severity, is_current, is_sure, episode.is_open and not is_sure, *rest
 
     def reasons(self, words: Wording) -> list[str]:
         """The one that names the problem first."""
@@ -72,6 +82,7 @@ class Room:
     cases: Sequence[Case] = ()  # but no notes
     air: Air | None = None
     unread: Sequence[str] = ()  # the tasks of which some file cannot be read
+    is_deaf: bool = False  # its feed is lost, so what was last heard says nothing of now
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class Standing:
 
     @property
     def problems(self) -> list[str]:
-        return list(dict.fromkeys(case.episode.problem for case in self.cases))
+        return list(dict.fromkeys(case.heading[0] for case in self.cases))
 
 
 @dataclass
@@ -111,7 +122,7 @@ class Overview:
 
 def overview(rooms: Iterable[Room], due: float) -> Overview:
     """A task that has given no reading since `due` is unheard."""
-    standings = [standing(room, due) for room in rooms]
+    standings = [_standing(replace(room, cases=_with_causes(room.cases)), due) for room in rooms]
     standings.sort(key=lambda one: one.room.name)
     standings.sort(
         key=lambda one: (-STATUSES.index(one.status), [case.weight(due) for case in one.cases[:1]]), reverse=True
@@ -121,11 +132,12 @@ def overview(rooms: Iterable[Room], due: float) -> Overview:
     return Overview(_jobs([case for case in cases if case.state == "new"], due), _jobs(in_hand, due), standings)
 
 
-def standing(room: Room, due: float) -> Standing:
+def _standing(room: Room, due: float) -> Standing:
     """Dismissing a silence does not make a room heard."""
     cases = sorted(room.cases, key=lambda case: case.weight(due), reverse=True)
     silent = {case.episode.task for case in cases if case.episode.is_open and case.episode.kind in ("silent", "dead")}
     unheard = [task for task, last in room.heard.items() if last is None or UNTIMED < last < due or task in room.unread]
+    unheard = [*room.heard] if room.is_deaf else unheard
     if new := [case for case in cases if case.state == "new"]:
         return Standing(room, "urgent" if new[0].episode.severity == "urgent" else "today", new, unheard)
     held = [case for case in cases if case.state != "dismissed" and case.episode.is_open]
@@ -142,9 +154,26 @@ def previous_school_day(now: float, settings: Settings) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
+def _with_causes(cases: Sequence[Case]) -> list[Case]:
+    """While a room is jammed, its devices' traffic is odd in every way. That is one thing to do, and not several."""
+    jams = [case for case in cases if case.episode.problem == "interference" and case.state != "dismissed"]
+
+    def cause(case: Case) -> Episode | None:
+        one = case.episode
+        if not jams or one.kind != "unusual" or one.problem == "interference" or one.severity == "urgent":
+            return None
+        during = [
+            jam for jam in jams if jam.episode.first - _NEAR <= one.first and one.last <= jam.episode.last + _NEAR
+        ]
+        is_traffic = one.start and of_column(case.task, one.column) == "devices"
+        return next((jam.episode for jam in during if is_traffic and jam.state == case.state), None)
+
+    return [replace(case, cause=found) if (found := cause(case)) else case for case in cases]
+
+
 def _jobs(cases: Iterable[Case], due: float) -> list[Job]:
     jobs: dict[tuple[str, str], Job] = {}
     for case in sorted(cases, key=lambda case: case.weight(due), reverse=True):
-        key = case.episode.problem, case.episode.severity
+        key = case.heading
         jobs.setdefault(key, Job(*key)).rooms.setdefault(case.episode.room, []).append(case)
     return list(jobs.values())

@@ -75,14 +75,14 @@ def room(visit: Visit, name: str) -> HttpResponse:
     seen, due = school.seen_by(visit.viewer), overview.previous_school_day(school.now, visit.settings)
     if name not in seen:
         raise Http404
-    choice, readings = _choice(visit, own), Readings(own.folder)
+    view, choice, readings = overview.overview([seen[name]], due), _choice(visit, own), Readings(own.folder)
     wearers = {task: readings.wearers(task) for task in seen[name].heard}
     chart, during = _chart(visit, own, choice, wearers.get(choice.task, [])), _during(visit, own, choice)
     address = choice.address(name, "room-plot", v=own.extents[choice.task].last) if chart else ""
     return visit.render(
         "room.html",
-        standing=overview.standing(seen[name], due),
-        jobs=overview.overview([seen[name]], due).jobs,
+        standing=view.rooms[0],
+        jobs=view.jobs,
         notices=notices(visit),
         last=own.extents[choice.task].last if chart else None,
         is_stale=visit.site.now() - school.now > DAY,
@@ -152,8 +152,12 @@ def _chart(visit: Visit, room: Room, choice: Choice, wearers: list[Wearer]) -> C
     if not choice.column:
         return None
     task = room.extents[choice.task].task
-    there = (one.source for one in wearers if (one.last or 0) >= choice.start and (one.first or 0) <= choice.end)
-    sources = [] if areas.is_personal(task) else charts.apart(sorted(there), choice.start, choice.end)
+    there = (
+        one.source
+        for one in sorted(wearers, key=lambda one: one.device or "")
+        if (one.last or 0) >= choice.start and (one.first or 0) <= choice.end
+    )
+    sources = [] if areas.is_personal(task) else charts.apart(there, choice.start, choice.end)
     cases = _cases(visit, room, _during(visit, room, choice).filter(task=task.name).head(_SHADED))
     shaded = [case.episode for case in cases if case.episode.column in ("", choice.column)]
     return Chart(task, choice.column, choice.start, choice.end, sources, shaded)
@@ -191,7 +195,7 @@ def _devices(room: Room, name: str, wearers: list[Wearer], seen: overview.Room, 
     newest = max((one.last or 0 for one in wearers), default=0)
     latest = {source: one for source, one in latest.items() if (one.last or 0) > newest - 31 * DAY}
     if areas.is_personal(task) or not 0 < len(latest) <= _MOST_DEVICES:
-        heard = sum((one.last or due) >= due for one in latest.values()) * (seen.heard[name] is not None)
+        heard = sum((one.last or due) >= due for one in latest.values()) * (not seen.is_deaf)
         return [Device(name, None, newest or None, faults, heard, len(latest))]
     return [
         Device(
@@ -199,7 +203,7 @@ def _devices(room: Room, name: str, wearers: list[Wearer], seen: overview.Room, 
             one.device or "",
             one.last,
             [case for case in faults if one.source in case.episode.sources],
-            int((one.last or due) >= due and seen.heard[name] is not None),
+            int((one.last or due) >= due and not seen.is_deaf),
             1,
         )
         for one in sorted(latest.values(), key=lambda one: one.device or "")

@@ -117,7 +117,7 @@ def _owns(visit: Visit, column: Column) -> bool:
 
 
 def _label(visit: Visit, column: Column) -> str:
-    return f"{visit.say.task(column.task.name)}: {visit.say.column(column.number.name)}"
+    return visit.say.plain("page.colon").join((visit.say.task(column.task.name), visit.say.column(column.number.name)))
 
 
 def _levels(visit: Visit) -> Iterator[Listed]:

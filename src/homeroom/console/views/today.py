@@ -8,6 +8,7 @@ from django.http import HttpResponse, HttpResponseRedirect
 from homeroom.campus.names import key
 from homeroom.console.jobs import jobs_of
 from homeroom.console.models import Outcome
+from homeroom.console.school import LOST
 from homeroom.console.visit import MENU, Visit, link
 from homeroom.reporting.overview import STATUSES, Standing, overview, previous_school_day
 from homeroom.scoring.timeline import DAY
@@ -74,7 +75,7 @@ def _feed(visit: Visit) -> Notice:
     deaf = [name for name, room in school.rooms.items() if school.is_deaf(room)]
     if not heard:
         return Notice("bad", say("today.unconnected", last=last))
-    if len(deaf) == len(heard):
+    if time.time() - max(heard) > LOST:
         return Notice("bad", say("today.lost", ago=say.span(time.time() - max(heard)), last=last))
     if deaf:
         return Notice("bad", say("today.partly", n=len(deaf), last=last))
