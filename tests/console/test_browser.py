@@ -12,7 +12,7 @@ from homeroom.campus.loading import find_settings, load_campus
 from homeroom.episodes.marks import marked
 
 pytestmark = pytest.mark.xdist_group("console")
-OVERVIEW = {"caretaker", "nurse", "it", "teacher", "head", "admin"}  # the first account is a head too
+OVERVIEW = {"caretaker", "nurse", "it", "teacher", "head", "admin"}  # the first account is a head and a caretaker too
 HEALTH = re.compile(r"(?i)heart|pulse|231\b")
 PUPIL = re.compile(r"(?i)pupil-(art|lab)|First Name")
 

@@ -201,3 +201,15 @@ def test_what_a_jammer_does_to_traffic_is_one_job_but_a_pulse_or_a_longer_fault_
         "pulse": ["pulse"],
         "hijack": ["hijack"],
     }
+
+
+def test_a_damaged_room_shows_as_such_and_the_others_go_on(site):
+    for room in ("art", "lab"):
+        (site.campus / room / "air").mkdir(parents=True, exist_ok=True)
+        day(0, [9]).write_csv(site.campus / room / "air" / "0.csv")
+    (damaged := Store(site.campus / "art").path).parent.mkdir()
+    damaged.write_text("no database" * 100)
+    with pytest.raises(HomeroomError, match="Cannot use"):
+        indexed(site)
+    view = overview(School(site).seen_by(CARETAKER).values(), 0)
+    assert [(one.room.name, one.status) for one in view.rooms] == [("lab", "today"), ("art", "unheard")]

@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.consent import list_paths
 from homeroom.campus.layout import NoRooms, find_files
 from homeroom.campus.loading import load_campus, parts_by_task
@@ -21,7 +23,7 @@ from homeroom.console.site import Site
 from homeroom.episodes import files, filing
 from homeroom.episodes.episode import digest
 from homeroom.episodes.files import Period, Place
-from homeroom.episodes.readings import Readings
+from homeroom.episodes.readings import Part, Readings
 from homeroom.episodes.store import FOLDER, Store
 from homeroom.errors import HomeroomError
 from homeroom.live.recording import Recording, day_of
@@ -29,6 +31,7 @@ from homeroom.runs import manifest
 from homeroom.scoring.timeline import HOUR
 from homeroom.storage import stamp
 
+Parts = dict[tuple[str, str], list[Path]]  # a room's files, by task and part
 _EXPORTED = ""  # the part that holds all of a task's files that no feed recorded; each recorded day is another
 _PAUSE = 5.0  # seconds between passes, or four times as long as one took, up to a minute
 _log = logging.getLogger("homeroom.console")
@@ -60,6 +63,14 @@ def catch_up(site: Site, room: str, task: str) -> None:
         one.index(readings, (room, task), day, recording.files(day), readings.parts().get((task, day), ("",))[0])
 
 
+@contextmanager
+def _kept_in(faults: list[HomeroomError]) -> Iterator[None]:
+    try:
+        yield
+    except HomeroomError as fault:
+        faults.append(fault)
+
+
 @dataclass
 class Pass:
     """One look at all of a campus's files. Only what has changed is read."""
@@ -70,34 +81,53 @@ class Pass:
         setup = self.site.setup()
         self.run, self.settings = setup.run, setup.settings
 
-    def steps(self, observe: Callable[[str, int, int], None] = lambda *_: None) -> Iterator[None]:
-        """Yields after each room and task, so that the caller can stop."""
-        found, exported, periods = self._files(), dict[Place, tuple[list[Path], str]](), dict[Place, Period | None]()
+    def steps(self, observe: Observer = unobserved) -> Iterator[None]:
+        """Yields now and then, so that the caller can stop. A room that fails is raised once the others are done."""
+        found, exported, faults = self._files(), dict[Place, Part](), list[HomeroomError]()
         rooms = sorted({*found, *(folder.parent.name for folder in self.site.campus.glob(f"[!.]*/{FOLDER}"))})
         for done, room in enumerate(rooms, 1):
-            readings, own = Readings(self.site.campus / room), found.get(room, {})
-            known = readings.parts()
-            readings.drop(known.keys() - own.keys())
-            for (task, part), paths in sorted(own.items(), key=lambda item: item[0][1], reverse=True):
-                self.index(readings, (room, task), part, paths, known.get((task, part), ("",))[0])
-                yield
-            for (task, part), state in readings.parts().items():
-                if part == _EXPORTED and state.is_read:
-                    exported[room, task], periods[room, task] = (own[task, part], state.version), state.period
+            with _kept_in(faults):
+                readings = Readings(self.site.campus / room)
+                yield from self._index_room(readings, room, found.get(room, {}))
+                parts = readings.parts().items()
+                exported |= {(room, task): one for (task, part), one in parts if part == _EXPORTED and one.is_read}
             observe("Reading the files", done, len(rooms))
-        # A feed tells of its own silences. For files, the other rooms' show how far the export reaches.
-        fed = {(room, task) for room, own in found.items() for task, part in own if part != _EXPORTED}
-        present = {(room, task) for room, own in found.items() for task, _ in own}
-        expected = [] if self.site.has_feed or not self.run else [one for one in self.run.places if one not in present]
-        covered = files.covered(periods, (one for one in expected if (self.site.campus / one[0]).is_dir()))
-        for done, (place, period) in enumerate(covered.items(), 1):
-            is_latest = not (
-                self.site.has_feed or place in fed or (self.site.campus / place[0] / FOLDER / "listening").exists()
-            )
-            if is_latest or place in periods:
-                self._file(place, *exported.get(place, ([], "")), period if is_latest else periods[place], is_latest)
-            observe("Finding episodes", done, len(covered))
+        periods = self._periods(found, exported)
+        for done, (place, (period, is_latest)) in enumerate(periods.items(), 1):
+            with _kept_in(faults):
+                paths = found.get(place[0], {}).get((place[1], _EXPORTED), [])
+                self._file(place, paths, exported[place].version if paths else "", period, is_latest)
+            observe("Finding episodes", done, len(periods))
             yield
+        if faults:
+            raise faults[0]
+
+    def _index_room(self, readings: Readings, room: str, parts: Parts) -> Iterator[None]:
+        """The latest days first."""
+        known = readings.parts()
+        readings.drop(known.keys() - parts.keys())
+        for (task, part), paths in sorted(parts.items(), key=lambda item: item[0][1], reverse=True):
+            self.index(readings, (room, task), part, paths, known.get((task, part), ("",))[0])
+            yield
+
+    def _periods(self, found: dict[str, Parts], exported: dict[Place, Part]) -> dict[Place, tuple[Period | None, bool]]:
+        """For each place to be judged: when it should have had readings, and whether its files are its latest.
+
+        A feed tells of its own silences. Without one, the other rooms' files show how far the export reaches.
+        """
+        campus, own = self.site.campus, {place: part.period for place, part in exported.items()}
+        present = {(room, task) for room, parts in found.items() for task, _ in parts}
+        absent = [
+            one for one in (self.run.places if self.run else ()) if one not in present and (campus / one[0]).is_dir()
+        ]
+        periods = {}
+        for (room, task), period in files.covered(own, absent).items():
+            is_recorded = any(name == task and part != _EXPORTED for name, part in found.get(room, ()))
+            if not (self.site.has_feed or is_recorded or (campus / room / FOLDER / "listening").exists()):
+                periods[room, task] = period, True
+            elif (room, task) in own:
+                periods[room, task] = own[room, task], False
+        return periods
 
     def index(self, readings: Readings, place: Place, part: str, paths: list[Path], known: str) -> None:
         task = self._known(place)
@@ -120,13 +150,12 @@ class Pass:
         )
         return digest(repr((told, [(path.name, stamp(path)) for path in list_paths(self.site.campus)])))
 
-    def _files(self) -> dict[str, dict[tuple[str, str], list[Path]]]:
-        """By room, then by task and part."""
+    def _files(self) -> dict[str, Parts]:
         try:
             rooms = find_files(self.site.campus)[0]
         except NoRooms:
             return {}
-        found: dict[str, dict[tuple[str, str], list[Path]]] = {}
+        found: dict[str, Parts] = {}
         names = [*(self.run.manifest.campus.tasks if self.run else ()), *self.settings.tasks]
         for task, by_room in parts_by_task(rooms, names).items():
             for room, paths in by_room.items():

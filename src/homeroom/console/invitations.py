@@ -48,5 +48,5 @@ def at_start(site: Site) -> Iterator[str]:
         return
     active = Account.objects.filter(is_active=True)
     if not any("admin" in account.roles and account.has_usable_password() for account in active):
-        link = invite_by_name("admin", ["admin", "head"], [], origin)
+        link = invite_by_name("admin", ["admin", "head", "caretaker"], [], origin)
         yield f"Open this link to choose a password for the account `admin`. It works once, within three days:\n{link}"

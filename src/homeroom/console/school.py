@@ -6,11 +6,14 @@ import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from functools import cache
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from homeroom.campus.names import key
 from homeroom.campus.schema import Category, Task
 from homeroom.console.roles import Viewer
 from homeroom.console.site import Setup, Site
@@ -27,6 +30,7 @@ from homeroom.storage import stamp
 WEEK = 7 * DAY  # for so long, an episode that nobody has seen to stays on the first page
 LOST = 60.0  # seconds without a sign of the broker, after which the feed counts as lost
 _SEEN = 12 * HOUR  # a standing problem that comes back later than this needs acknowledging again
+_EPOCH = date(1970, 1, 1)
 _FRESH = 3.0  # seconds
 _TEXTS = ("id", "room", "task", "kind", "severity", "problem", "state")
 HEADERS = (
@@ -57,7 +61,8 @@ class Room:
 
     def task(self, name: str) -> Task:
         """Nothing is known of a task whose files and model are gone, so it counts as a pupil's health."""
-        return self.tasks.get(name) or Task(name=name, person="person", categories=(Category(name="pulse"),))
+        known = self.tasks.get(name) or next((one for one in self.tasks.values() if key(one.name) == key(name)), None)
+        return known or Task(name=name, person="person", categories=(Category(name="pulse"),))
 
     def state(self, episode: Episode) -> State:
         if episode.id in self.marks:
@@ -67,7 +72,8 @@ class Room:
         return "acknowledged" if holds else "new"
 
     def case(self, episode: Episode) -> Case:
-        return Case(episode, self.task(episode.task), self.state(episode))
+        task = self.task(episode.task)  # a topic may spell it otherwise
+        return Case(replace(episode, task=task.name), task, self.state(episode))
 
 
 def shown(cases: Iterable[Case], allowed: frozenset[areas.Area]) -> list[Case]:
@@ -124,7 +130,7 @@ class School:
             names |= {folder.parent.name for folder in self._site.campus.glob(f"[!.]*/{FOLDER}")}
             rooms = {name: self._rooms.get(name) or Room(self._site.campus / name) for name in sorted(names)}
             self._rooms = {name: self._indexed(room) for name, room in rooms.items()}
-            day = int(self.now // DAY)
+            day = (datetime.fromtimestamp(self.now, ZoneInfo(self.setup.settings.timezone)).date() - _EPOCH).days
             self._rooms = {name: self._stored(room, day, name == only) for name, room in self._rooms.items()}
             self._refreshed = time.monotonic()
 
@@ -152,6 +158,10 @@ class School:
                 )
         return seen
 
+    def everything(self) -> pl.DataFrame:
+        """The headers of all episodes."""
+        return pl.concat([pl.DataFrame(schema=HEADERS), *(room.headers for room in self.rooms.values())])
+
     def headers(self, viewer: Viewer) -> pl.DataFrame:
         """Of every episode that the viewer may see."""
         rooms, groups = self.rooms, dict[frozenset[areas.Area], list[pl.DataFrame]]()
@@ -164,7 +174,7 @@ class School:
         readings, run = Readings(room.folder), self.setup.run
         touched = stamp(room.folder / FOLDER / "listening")
         listening = touched[1] / 1e9 if touched else 0.0 if (room.folder / FOLDER / JOURNAL).exists() else None
-        if (stamps := (stamp(readings.path), id(self.setup))) == room.stamps:
+        if (stamps := (stamp(readings.path), self.setup.version)) == room.stamps:
             return replace(room, listening=listening)
         try:
             extents = readings.extents()
@@ -200,10 +210,11 @@ def _with_episodes(room: Room, store: Store) -> Room:
     def described(task: str, fields: str) -> tuple[tuple[str, ...], bool, list[bool], Extent | None]:
         """The last is given where the index has none of the episode's devices."""
         kind, severity, problem, column, sources, is_replaced = json.loads(fields)
-        own, extent = areas.of_episode(room.task(task), kind, column), room.extents.get(task)
+        known = room.task(task)
+        own, extent = areas.of_episode(known, kind, column), room.extents.get(known.name)
         is_unknown = extent and areas.is_personal(extent.task) and any(sources) and extent.sources.isdisjoint(sources)
         flags = [area in own for area in sorted(areas.AREAS)]
-        return (task, kind, severity, problem), is_replaced, flags, extent if is_unknown else None
+        return (known.name, kind, severity, problem), is_replaced, flags, extent if is_unknown else None
 
     rows = []
     for name, task, first, last, is_open, fields in store.headers():

@@ -36,6 +36,7 @@ class Setup:
 
     run: Run | None  # None until one has been trained
     settings: Settings
+    version: object
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,14 @@ class Site:
         return overridden(setup.settings, privacy=terms)
 
     def consent(self) -> Consent:
-        return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), id(self.setup()))
+        return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), self.setup().version)
 
 
 @lru_cache(maxsize=1)
-def _setup(folder: Path, campus: Path, run_version: object, _settings_version: object) -> Setup:
+def _setup(folder: Path, campus: Path, run_version: object, settings_version: object) -> Setup:
     run = Run(folder) if run_version else None
-    return Setup(run, settings_for(run.manifest.settings, campus, None) if run else find_settings(campus))
+    settings = settings_for(run.manifest.settings, campus, None) if run else find_settings(campus)
+    return Setup(run, settings, (run_version, settings_version))
 
 
 @lru_cache(maxsize=1)

@@ -18,12 +18,13 @@ from django.urls import URLPattern, path, reverse
 from markupsafe import Markup
 
 from homeroom.campus.cells import person_id
-from homeroom.campus.people import digest
+from homeroom.campus.people import Consent, People, digest
 from homeroom.campus.settings import Settings
 from homeroom.console.models import Entry
 from homeroom.console.roles import Right, Viewer
 from homeroom.console.school import School, school_of
 from homeroom.console.site import Site
+from homeroom.errors import HomeroomError
 from homeroom.reporting import pages
 from homeroom.reporting.listing import Wording
 from homeroom.reporting.words import Words
@@ -64,6 +65,14 @@ class Visit:
     @cached_property
     def wording(self) -> Wording:
         return Wording(self.settings, self.say)
+
+    @property
+    def consent(self) -> Consent:
+        """While a list cannot be read, nobody counts as having agreed."""
+        try:
+            return self.site.consent()
+        except HomeroomError:
+            return Consent(agreed=People())
 
     def clock(self, time: float) -> datetime:
         return datetime.fromtimestamp(time, ZoneInfo(self.settings.timezone))

@@ -89,6 +89,11 @@ class Sender:
                 _log.warning("Cannot work through the episodes for %s. Check the disk.", self._to.name)
                 stop.wait(30)
 
+    @property
+    def files(self) -> set[Path]:
+        """That keep its place."""
+        return {self._cursor, self._cursor.with_suffix(".owed")}
+
     def _is_due(self, place: int, now: float) -> bool:
         return place not in self._waits or self._waits[place][0] <= now
 
@@ -150,6 +155,7 @@ class Outbox:
         self._folder, self._broker, self._metrics = folder, broker, metrics
         self._stop, self._threads = threading.Event(), list[threading.Thread]()
         self._followed: object = None
+        self._files: set[Path] = set()
 
     def follow(self, settings: Settings) -> None:
         if (wanted := (settings.episodes, settings.timezone)) == self._followed:
@@ -167,6 +173,11 @@ class Outbox:
             threading.Event(),
             [Sender(self._folder, one, settings, self._metrics, time.time()) for one in to],
         )
+        # A route that is removed, and later added again, must not be sent all that happened in between.
+        files = {path for sender in senders for path in sender.files}
+        for path in self._files - files:
+            path.unlink(missing_ok=True)
+        self._files = files
         self._threads = [threading.Thread(target=sender.run, args=(self._stop,), daemon=True) for sender in senders]
         for thread in self._threads:
             thread.start()

@@ -37,13 +37,17 @@ def plot(visit: Visit, name: str) -> HttpResponse:
 
 def _find(visit: Visit, name: str) -> tuple[Room, Case]:
     """One that is not the viewer's to see looks like one that does not exist."""
-    for is_new in (False, True):  # a notification can arrive before the console has seen its episode
-        if is_new:
-            visit.school.refresh()
-        for found in visit.school.headers(visit.viewer).filter(id=name)["room"]:
-            room = visit.school.rooms[found]
+    school = visit.school
+    for attempt in range(2):  # a notification can arrive before the console has seen its episode, or even its task
+        for found, task in school.everything().filter(id=name).select("room", "task").iter_rows():
+            if task not in school.rooms[found].tasks:
+                catch_up(visit.site, found, task)
+                school.refresh()
+            room = school.rooms[found]
             for case in shown(map(room.case, Store(room.folder).some([name])), visit.viewer.areas(found)):
                 return room, case
+        if not attempt:
+            school.refresh()
     raise Http404
 
 
@@ -52,7 +56,7 @@ def _page(visit: Visit, room: Room, case: Case, error: str | None = None) -> Htt
     if one.last > (room.extents[one.task].last or 0 if one.task in room.extents else 0):
         catch_up(visit.site, room.name, one.task)
     wearers = Readings(room.folder).wearers(one.task)
-    named = pupils.named(case, wearers, viewer, visit.site.consent())
+    named = pupils.named(case, wearers, viewer, visit.consent)
     if named.looked_at:
         visit.log("pupil" if named.pupils else "device", f"{room.name}, {one.id}", named.looked_at)
     chart, actions = _chart(visit, case), room.actions.get(one.id, [])

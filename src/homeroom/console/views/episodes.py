@@ -51,7 +51,7 @@ def export(visit: Visit) -> HttpResponse:
     if len(found) > MOST_EXPORTED:
         return visit.render("error.html", status=400, why="many")
     visit.require(not visit.is_post or "devices" in visit.viewer.rights)
-    consent, words, rows, looked_at = visit.site.consent(), visit.wording, [], set[str]()
+    consent, words, rows, looked_at = visit.consent, visit.wording, [], set[str]()
 
     @cache
     def wearers(room: str, task: str) -> list[Wearer]:
