@@ -45,7 +45,7 @@ def named(case: Case, wearers: Sequence[Wearer], viewer: Viewer, consent: Consen
 
 def with_name(site: Site, pupil: str) -> str:
     """With the name that the roster gives beside the id, if it has a column of names."""
-    names = _names(site.campus / ROSTER, stamp(site.campus / ROSTER))
+    names = _names(site.campus / ROSTER, stamp(site.campus / ROSTER), site.setup().settings.encoding)
     return f"{name} ({pupil})" if (name := names.get(person_id(pupil))) else pupil
 
 
@@ -76,9 +76,9 @@ def _masked(wearer: Wearer) -> str:
 
 
 @lru_cache(maxsize=1)
-def _names(path: Path, version: object) -> dict[str | None, str]:
+def _names(path: Path, version: object, encoding: str | None) -> dict[str | None, str]:
     try:
-        sheet = read_sheet(path, Settings())
+        sheet = read_sheet(path, Settings(encoding=encoding))
     except HomeroomError:  # there is none, or training will say what is wrong with it
         return {}
     names = next(
@@ -89,4 +89,6 @@ def _names(path: Path, version: object) -> dict[str | None, str]:
     )
     if names is None or ids is None:
         return {}
-    return {person_id(str(one)): str(name) for one, name in zip(ids, names, strict=True) if one and name}
+    return {
+        person_id(str(one)): " ".join(str(name).split()) for one, name in zip(ids, names, strict=True) if one and name
+    }

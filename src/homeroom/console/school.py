@@ -31,7 +31,7 @@ WEEK = 7 * DAY  # for so long, an episode that nobody has seen to stays on the f
 LOST = 60.0  # seconds without a sign of the broker, after which the feed counts as lost
 _SEEN = 12 * HOUR  # a standing problem that comes back later than this needs acknowledging again
 _EPOCH = date(1970, 1, 1)
-_FRESH = 3.0  # seconds
+_FRESH = 15.0  # seconds after which a page reads the rooms itself; the server does so more often
 _TEXTS = ("id", "room", "task", "kind", "severity", "problem", "state")
 HEADERS = (
     dict.fromkeys(_TEXTS, pl.String)

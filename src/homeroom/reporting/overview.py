@@ -71,6 +71,8 @@ class Case:
         if parts and episode.kind == "limit" and episode.peak is not None and episode.level is not None:
             side, column = "above" if episode.peak > episode.level else "below", words.say.column(episode.column)
             return [words.say.plain(f"overview.{side}", column=column, peak=episode.peak, level=episode.level)]
+        if parts and episode.kind == "silent" and not episode.is_open and episode.start:
+            return [words.say.plain("overview.silent", time=words.say.span(episode.last - episode.first))]
         told = [words.say.retold(part) for part in parts]
         return told or [words.say.plain("overview.withheld" if episode.reason else "overview.erased")]
 

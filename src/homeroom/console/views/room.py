@@ -160,7 +160,9 @@ def _chart(visit: Visit, room: Room, choice: Choice, wearers: list[Wearer]) -> C
     sources = [] if areas.is_personal(task) else charts.apart(there, choice.start, choice.end)
     cases = _cases(visit, room, _during(visit, room, choice).filter(task=task.name).head(_SHADED))
     shaded = [case.episode for case in cases if case.episode.column in ("", choice.column)]
-    return Chart(task, choice.column, choice.start, choice.end, sources, shaded)
+    # A term of which only the end has readings would leave them no room.
+    start = max(choice.start, min((room.extents[choice.task].first or 0) - DAY, choice.end - 14 * DAY))
+    return Chart(task, choice.column, start, choice.end, sources, shaded)
 
 
 def _latest(room: Room, choice: Choice) -> dict[str, float | None]:
