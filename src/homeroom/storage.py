@@ -68,7 +68,7 @@ def changing(*, run: Path | None = None, campus: object = None, patience: float 
     Each takes the lock before it reads, or it could write back rows that were erased meanwhile.
     """
     locks = {}
-    if run is not None:  # beside it, since `train` replaces the folder
+    if run is not None and run.resolve().parent.is_dir():  # beside it, since `train` replaces the folder
         locks[run] = run.resolve().with_name(f".{run.resolve().name}{LOCK}")
     if isinstance(campus, str | Path) and Path(campus).is_dir() and os.access(campus, os.W_OK):
         locks[Path(campus)] = Path(campus, LOCK)

@@ -186,3 +186,30 @@ def test_a_list_of_consent_gains_and_loses_one_pupil_however_it_was_saved(site, 
     editing.remove_from_list(path, before[0].number, "s002", Settings())  # the list has changed meanwhile
     editing.remove_from_list(path, lines()[1].number, "s002", Settings())
     assert lines() == before
+
+
+def test_what_a_jammer_does_to_traffic_is_one_job_but_a_pulse_or_a_longer_fault_is_its_own():
+    def case(problem, column, start, end):
+        made = Episode(problem, "r", "band", "unusual", problem, "today", "", "UTC", [(start, end)], column=column)
+        return Case(made, BAND)
+
+    jam, upload = case("interference", "sinr", 1e4, 2e4), case("upload", "up_kbps", 1.2e4, 1.5e4)
+    others = [case("pulse", "heart_rate", 1.2e4, 1.5e4), case("hijack", "up_kbps", 1.2e4, 3e4)]
+    jobs = {job.problem: job.rooms["r"] for job in overview([Room("r", {}, [upload, jam, *others])], 0).jobs}
+    assert {name: [one.episode.id for one in own] for name, own in jobs.items()} == {
+        "interference": ["interference", "upload"],
+        "pulse": ["pulse"],
+        "hijack": ["hijack"],
+    }
+
+
+def test_a_damaged_room_shows_as_such_and_the_others_go_on(site):
+    for room in ("art", "lab"):
+        (site.campus / room / "air").mkdir(parents=True, exist_ok=True)
+        day(0, [9]).write_csv(site.campus / room / "air" / "0.csv")
+    (damaged := Store(site.campus / "art").path).parent.mkdir()
+    damaged.write_text("no database" * 100)
+    with pytest.raises(HomeroomError, match="Cannot use"):
+        indexed(site)
+    view = overview(School(site).seen_by(CARETAKER).values(), 0)
+    assert [(one.room.name, one.status) for one in view.rooms] == [("lab", "today"), ("art", "unheard")]

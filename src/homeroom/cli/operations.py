@@ -128,6 +128,7 @@ def install(
     context: typer.Context,
     kit: Annotated[Path, Argument(metavar="KIT", help="A folder that `homeroom provision` wrote.")],
     restore: Annotated[Path | None, Option(metavar="FILE", help="A backup of the machine that this replaces.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let --restore replace files that differ.")] = False,
     root: Annotated[Path, Option(metavar="DIR", help="Only write the files, under this folder.")] = Path("/"),
 ) -> None:
     """Make this machine a kit's edge or coordinator, as its `install.sh` does. Other options go to `serve`."""
@@ -145,7 +146,7 @@ def install(
         raise HomeroomError("The service runs elsewhere, so give --cert and --key as whole paths.")
     if given["mqtt"]:
         Broker.at(given["mqtt"])
-    installed = install(kit, options, machine, restore)
+    installed = install(kit, options, machine, restore, overwrite=overwrite)
     if installed.restored:
         _show_restored(installed.restored)
     display.say(

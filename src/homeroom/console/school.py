@@ -6,18 +6,21 @@ import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from functools import cache
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from homeroom.campus.names import key
 from homeroom.campus.schema import Category, Task
 from homeroom.console.roles import Viewer
 from homeroom.console.site import Setup, Site
 from homeroom.episodes import areas
 from homeroom.episodes.episode import HEALTH, UNTIMED, Episode
 from homeroom.episodes.readings import Extent, Readings
-from homeroom.episodes.store import FOLDER, Action, Store
+from homeroom.episodes.store import FOLDER, JOURNAL, Action, Store
 from homeroom.errors import HomeroomError
 from homeroom.reporting import overview
 from homeroom.reporting.overview import Air, Case, State
@@ -27,7 +30,8 @@ from homeroom.storage import stamp
 WEEK = 7 * DAY  # for so long, an episode that nobody has seen to stays on the first page
 LOST = 60.0  # seconds without a sign of the broker, after which the feed counts as lost
 _SEEN = 12 * HOUR  # a standing problem that comes back later than this needs acknowledging again
-_FRESH = 3.0  # seconds
+_EPOCH = date(1970, 1, 1)
+_FRESH = 15.0  # seconds after which a page reads the rooms itself; the server does so more often
 _TEXTS = ("id", "room", "task", "kind", "severity", "problem", "state")
 HEADERS = (
     dict.fromkeys(_TEXTS, pl.String)
@@ -46,7 +50,7 @@ class Room:
     marks: dict[str, bool] = field(default_factory=dict)
     actions: dict[str, list[Action]] = field(default_factory=dict)  # by episode
     air: Air | None = None  # in the last week
-    listening: float | None = None  # when a feed was last connected to its broker, by the wall clock
+    listening: float | None = None  # when a feed was last connected, by the wall clock; 0 if it never got that far
     is_damaged: bool = False
     stamps: object = None
     version: object = None
@@ -57,7 +61,8 @@ class Room:
 
     def task(self, name: str) -> Task:
         """Nothing is known of a task whose files and model are gone, so it counts as a pupil's health."""
-        return self.tasks.get(name) or Task(name=name, person="person", categories=(Category(name="pulse"),))
+        known = self.tasks.get(name) or next((one for one in self.tasks.values() if key(one.name) == key(name)), None)
+        return known or Task(name=name, person="person", categories=(Category(name="pulse"),))
 
     def state(self, episode: Episode) -> State:
         if episode.id in self.marks:
@@ -67,7 +72,8 @@ class Room:
         return "acknowledged" if holds else "new"
 
     def case(self, episode: Episode) -> Case:
-        return Case(episode, self.task(episode.task), self.state(episode))
+        task = self.task(episode.task)  # a topic may spell it otherwise
+        return Case(replace(episode, task=task.name), task, self.state(episode))
 
 
 def shown(cases: Iterable[Case], allowed: frozenset[areas.Area]) -> list[Case]:
@@ -124,7 +130,7 @@ class School:
             names |= {folder.parent.name for folder in self._site.campus.glob(f"[!.]*/{FOLDER}")}
             rooms = {name: self._rooms.get(name) or Room(self._site.campus / name) for name in sorted(names)}
             self._rooms = {name: self._indexed(room) for name, room in rooms.items()}
-            day = int(self.now // DAY)
+            day = (datetime.fromtimestamp(self.now, ZoneInfo(self.setup.settings.timezone)).date() - _EPOCH).days
             self._rooms = {name: self._stored(room, day, name == only) for name, room in self._rooms.items()}
             self._refreshed = time.monotonic()
 
@@ -143,13 +149,18 @@ class School:
             ]
             if tasks or cases or (allowed and not room.tasks):
                 heard = {task: one.last or UNTIMED for task, one in room.extents.items() if one.sources}
-                heard = {} if self.is_deaf(room) else heard
                 unread = [
                     one for one in tasks if room.is_damaged or (one in room.extents and not room.extents[one].is_read)
                 ]
                 air = room.air if "rooms" in allowed else None
-                seen[name] = overview.Room(name, {task: heard.get(task) for task in tasks}, cases, air, unread)
+                seen[name] = overview.Room(
+                    name, {task: heard.get(task) for task in tasks}, cases, air, unread, self.is_deaf(room)
+                )
         return seen
+
+    def everything(self) -> pl.DataFrame:
+        """The headers of all episodes."""
+        return pl.concat([pl.DataFrame(schema=HEADERS), *(room.headers for room in self.rooms.values())])
 
     def headers(self, viewer: Viewer) -> pl.DataFrame:
         """Of every episode that the viewer may see."""
@@ -161,8 +172,9 @@ class School:
 
     def _indexed(self, room: Room) -> Room:
         readings, run = Readings(room.folder), self.setup.run
-        listening = (stamp(room.folder / FOLDER / "listening") or (0, 0))[1] / 1e9 or None
-        if (stamps := (stamp(readings.path), id(self.setup))) == room.stamps:
+        touched = stamp(room.folder / FOLDER / "listening")
+        listening = touched[1] / 1e9 if touched else 0.0 if (room.folder / FOLDER / JOURNAL).exists() else None
+        if (stamps := (stamp(readings.path), self.setup.version)) == room.stamps:
             return replace(room, listening=listening)
         try:
             extents = readings.extents()
@@ -198,10 +210,11 @@ def _with_episodes(room: Room, store: Store) -> Room:
     def described(task: str, fields: str) -> tuple[tuple[str, ...], bool, list[bool], Extent | None]:
         """The last is given where the index has none of the episode's devices."""
         kind, severity, problem, column, sources, is_replaced = json.loads(fields)
-        own, extent = areas.of_episode(room.task(task), kind, column), room.extents.get(task)
+        known = room.task(task)
+        own, extent = areas.of_episode(known, kind, column), room.extents.get(known.name)
         is_unknown = extent and areas.is_personal(extent.task) and any(sources) and extent.sources.isdisjoint(sources)
         flags = [area in own for area in sorted(areas.AREAS)]
-        return (task, kind, severity, problem), is_replaced, flags, extent if is_unknown else None
+        return (known.name, kind, severity, problem), is_replaced, flags, extent if is_unknown else None
 
     rows = []
     for name, task, first, last, is_open, fields in store.headers():

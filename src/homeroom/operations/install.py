@@ -11,7 +11,9 @@ from pathlib import Path
 
 import tomlkit
 
+from homeroom.campus.loading import find_settings
 from homeroom.campus.settings import FILE_NAME
+from homeroom.campus.text import read_text
 from homeroom.deploy.kit import CARD, COORDINATOR, FLARE, KEY, Card, open_kit, read_card
 from homeroom.deploy.software import SOFTWARE
 from homeroom.errors import HomeroomError
@@ -113,7 +115,9 @@ class Installed:
     restored: Restored | None
 
 
-def install(kit: Path, options: Sequence[str], machine: Machine, backup: Path | None = None) -> Installed:
+def install(
+    kit: Path, options: Sequence[str], machine: Machine, backup: Path | None = None, *, overwrite: bool = False
+) -> Installed:
     """Also to upgrade or renew: keys for masks, runs, readings, ledgers, settings and secrets stay."""
     card = read_card(kit)
     own = machine.home / (COORDINATOR if card.name == COORDINATOR else "edge")
@@ -121,18 +125,22 @@ def install(kit: Path, options: Sequence[str], machine: Machine, backup: Path | 
         raise HomeroomError(f"This machine serves {name}, and the kit is {card.name}'s. Copy the right kit.")
     if not (backup or (kit / KEY).exists() or (own / KEY).exists()):
         raise HomeroomError(f"The kit has no {KEY}, and neither has this machine. Name its backup with --restore.")
+    find_settings(machine.campus)  # before the service is stopped
     options, units = machine.options(options), ["homeroom.service", *_EARLIER_UNITS]
     if machine.root == Path("/") and subprocess.run(["id", USER], capture_output=True).returncode:
         machine.run("useradd", "--system", "--user-group", "--home-dir", machine.home, "--shell", "/bin/false", USER)
     for unit in (unit for unit in units if (machine.units / unit).exists()):
-        machine.run("systemctl", "disable", *["--now"] * machine.has_systemd, unit)
-        (machine.units / unit).unlink()
+        if machine.has_systemd:
+            machine.run("systemctl", "stop", unit)
+        if unit in _EARLIER_UNITS:
+            machine.run("systemctl", "disable", unit)
+            (machine.units / unit).unlink()
 
     machine.home.parent.mkdir(parents=True, exist_ok=True)
     for folder in (machine.home, own, machine.campus):
         folder.mkdir(mode=0o700, exist_ok=True)
     _copy_kit(kit, own)
-    restored = restore(backup, own / "run", machine.campus, kit=own) if backup else None
+    restored = restore(backup, own / "run", machine.campus, kit=own, overwrite=overwrite) if backup else None
     open_kit(own)
     if card.name != COORDINATOR:
         (machine.campus / card.name).mkdir(mode=0o700, exist_ok=True)
@@ -165,7 +173,7 @@ def _copy_kit(kit: Path, own: Path) -> None:
 
 def _draft_settings(card: Card, path: Path) -> None:
     """A topic for each task, so that a new room records from its first day. A room's own settings stay as they are."""
-    found = tomlkit.parse(path.read_text(encoding="utf-8-sig")) if path.exists() else tomlkit.document()
+    found = tomlkit.parse(read_text(path)[0].decode()) if path.exists() else tomlkit.document()
     settings, before = card.charter.settings, tomlkit.dumps(found)
     if not path.exists():
         found["timezone"] = settings.timezone

@@ -21,10 +21,11 @@ from homeroom.errors import HomeroomError
 from homeroom.rights.erasure import plan_for
 from homeroom.rights.survey import Request
 from homeroom.runs.manifest import read_manifest
-from homeroom.storage import write_file
+from homeroom.storage import changing, write_file
 
 FILE_NAME = ".upkeep.json"
 _GRACE = timedelta(hours=3)  # after its hour, in which the work may still be under way
+_PATIENCE = 3600.0  # seconds
 
 Step = Literal["retention", "refresh"]
 
@@ -94,6 +95,8 @@ def work(run: Path, campus: Path, now: datetime | None = None, observe: Observer
     """Each step is tried even if the other fails, and then the first error is raised. `run` need not exist yet."""
     if not campus.is_dir():
         raise HomeroomError(f"{campus} is not a folder. Name the campus with --campus.")
+    with changing(run=run, campus=campus, patience=_PATIENCE):
+        pass  # a backup, or an edge that is fitting its new model, goes first
     now, errors = now or datetime.now(UTC), list[Exception]()
     record = (read_record(campus) or Record(began=now)).model_copy(update={"tried": now, "failed": []})
 

@@ -143,10 +143,10 @@ def nightly_work(subject: Subject) -> Iterator[Finding]:
     elif standing.is_overdue:
         yield warning("A night was missed.", f"Start the service, or run {again}.")
     else:
-        worked = [f"{step} last worked at {time:%Y-%m-%d %H:%M} UTC" for step, time in standing.record.worked.items()]
-        yield ok(
-            f"The {', and '.join(worked)}." if worked else f"It is next due at {standing.next:%Y-%m-%d %H:%M} UTC."
-        )
+        worked = [
+            f"The {step} last worked at {time:%Y-%m-%d %H:%M} UTC." for step, time in standing.record.worked.items()
+        ]
+        yield ok(" ".join(worked) or f"It is next due at {standing.next:%Y-%m-%d %H:%M} UTC.")
     if subject.watched and not standing.retention_days:
         yield warning("Readings are kept for ever.", f"Set `retention_days` under [upkeep] in {FILE_NAME}.")
 
