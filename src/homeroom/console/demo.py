@@ -11,7 +11,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -38,6 +38,7 @@ from homeroom.reporting.words import Words
 from homeroom.simulation.campus import append
 from homeroom.simulation.story import PROBLEMS, TASKS, Story, topic
 from homeroom.simulation.timetable import TIMEZONE
+from homeroom.storage import Lease
 
 SPEED = 10  # of the school's clock
 _STEP = timedelta(minutes=1)
@@ -106,9 +107,15 @@ def feed(site: Site, stop: threading.Event) -> None:
     story = Story.of(site.campus)
     assert story is not None
     logging.getLogger("homeroom.live").setLevel(logging.WARNING)
-    with threadpool_limits(1):
+    with threadpool_limits(1), ExitStack() as held:
+        folders = (site.campus / story.room(number).name / FOLDER for number in range(1, story.rooms + 1))
+        leases = [held.enter_context(Lease(folder)) for folder in folders]
         classrooms, start = [_Classroom(site, story, number) for number in range(1, story.rooms + 1)], story.end
-        while not stop.wait(max(_seconds(start + _STEP) - site.now(), 0) / SPEED):
+        while not stop.wait(0.05):
+            for classroom, lease in zip(classrooms, leases, strict=True):
+                classroom.watched.make_way(lease)
+            if site.now() < _seconds(start + _STEP):
+                continue
             end = start + _STEP * max(int((site.now() - _seconds(start)) / _STEP.seconds), 1)
             for classroom in (one for one in classrooms if not stop.is_set()):
                 classroom.send(start, end)
