@@ -1,5 +1,6 @@
 """The store, and the files that release 0.3.0 wrote in its place."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def test_stored_episodes_and_marks_open_whole(room):
         }
     assert {path.name for path in (room / ".live").iterdir()} == {"episodes.jsonl", "episodes.sqlite", "secret"}
     assert (room / ".live" / "episodes.jsonl").read_bytes() == journal
-    assert store.path.stat().st_mode & 0o077 == 0
+    assert os.name == "nt" or store.path.stat().st_mode & 0o077 == 0
 
 
 def test_damage_is_named_and_loses_nothing_else(room):
