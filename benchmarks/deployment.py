@@ -22,6 +22,7 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import psutil
+from homeroom.federation.objective import Objective
 
 import homeroom
 from homeroom.deploy.attendance import Attendance
@@ -34,7 +35,6 @@ from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.deploy.provision import public_schema
 from homeroom.deploy.rounds import Rounds
 from homeroom.federation.driver import begin, seeded
-from homeroom.federation.objective import Objective
 from homeroom.privacy.masks import WORD, Keyring
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT

@@ -51,12 +51,12 @@ def flat(layers):
 
 def homeroom(start, data, batch, noise):
     import jax
+    from homeroom.federation.engine import Engine, Lesson, stored
+    from homeroom.models.gradient import SCALE
 
     from homeroom.campus.settings import PrivacySettings
     from homeroom.federation.baselines import FedAvg
-    from homeroom.federation.engine import Engine, Lesson, stored
     from homeroom.federation.solver import Iterate, LocalSteps
-    from homeroom.models.gradient import SCALE
     from homeroom.privacy.gate import Clip, Gate
     from homeroom.privacy.plan import Plan, Release
 

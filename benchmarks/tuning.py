@@ -10,10 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from homeroom.federation.releases import COMPUTATIONS
+
 from homeroom.campus.loading import Campus
 from homeroom.errors import HomeroomError
 from homeroom.experiments.paper.trial import Trial, read, under
-from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
 from homeroom.privacy.gate import Gate

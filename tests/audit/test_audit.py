@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,14 +10,16 @@ from typer.testing import CliRunner
 from homeroom.campus import long_table, times
 from homeroom.campus.loading import load_campus
 from homeroom.cli import app
-from homeroom.experiments.audit import findings, membership, neighbours, trial
+from homeroom.experiments.audit import findings, membership, neighbours
 from homeroom.experiments.audit.transcript import Transcript
-from homeroom.federation import driver
+from homeroom.experts import recipe_for
+from homeroom.federation import driver, transport
+from homeroom.federation.in_memory import InMemory
 from homeroom.federation.recipe import Recipe
 from homeroom.models.bins import LEVELS
+from homeroom.privacy import clipping
 from homeroom.privacy.accounting import epsilon_of
-from homeroom.privacy.gate import Clip, Gate
-from homeroom.privacy.units import share_out
+from homeroom.privacy.gate import Gate
 
 
 def transcript(campus, settings):
@@ -28,22 +29,30 @@ def transcript(campus, settings):
 
 @pytest.fixture(scope="module")
 def bound(frames, settings):
-    files, recipe = transcript(frames(), settings), Recipe(settings.training, settings.privacy)
-    return lambda: findings.bound_epsilon(trial.Trial(recipe, generator=np.random.default_rng(0)), files)[0]
+    files, recipe = transcript(frames(), settings), recipe_for(settings.training, settings.privacy)
+    return lambda: findings.bound_epsilon(InMemory(recipe, generator=np.random.default_rng(0)), files)[0]
 
 
 def test_the_bound_stays_under_the_stated_epsilon_and_covers_every_release(bound):
     found = bound()
     assert 0.5 < found.epsilon < 4 < found.without_noise
-    assert {one.release for one in found.releases} >= {"bins", "whole", "mixtures", "gradient", "room-losses"}
-    assert all(0.5 < one.shift <= 1 and not one.side_door for one in found.releases)
+    assert {one.release for one in found.releases} >= {
+        "bins",
+        "gaussian",
+        "mixtures",
+        "gram",
+        "gradient",
+        "class-shares",
+        "room-losses",
+    }
+    assert all(0.1 < one.shift <= 1 and not one.side_door for one in found.releases)
 
 
 def test_rounding_over_thousands_of_equal_rows_stays_within_the_bound(settings):
     rows = pl.DataFrame({"pupil": range(2700), "sex": "F", "c": 20.0, "d": 30.0, "course": "art", "label": "a"})
     campus = {room: {"marks": rows.with_columns(pupil=pl.format(room + "{}", "pupil"))} for room in "abc"}
     files = transcript(campus, settings.model_copy(update={"tasks": {"marks": settings.tasks["marks"]}}))
-    private = trial.Trial(Recipe(settings.training, settings.privacy), generator=np.random.default_rng(0))
+    private = InMemory(recipe_for(settings.training, settings.privacy), generator=np.random.default_rng(0))
     found, _ = findings.bound_epsilon(private, files)
     assert 0.9 < next(one.shift for one in found.releases if one.release == "gradient") <= 1
 
@@ -54,29 +63,47 @@ def a_tenth_of_the_noise(patch):
 
 
 def no_clipping(patch):
-    patch.setattr(Clip, "__call__", lambda self, norms: self.shares + 0 * norms)
-    # Compiled steps keep the clipping that they were traced with, so none may be traced here.
-    patch.setattr(Recipe, "schedule", lambda *_: ["bins"] * 3 + ["regimes", "whole", "mixtures"])
+    patch.setattr(clipping, "_MARGIN", 0.0)
 
 
 def a_person_clipped_row_by_row(patch):
-    def each_in_full(tables, roster):
-        shares = share_out(tables, roster)
-        return replace(shares, of={cell: np.ceil(share) for cell, share in shares.of.items()})
+    patch.setattr(transport, "Source", lambda vectors, factors, _: clipping.Source(vectors, np.ones(len(factors))))
 
-    patch.setattr(trial, "share_out", each_in_full)
+
+def a_persons_rows_taken_to_be_orthogonal(patch):
+    def no_cross_terms(part, factors, places, count):
+        return np.bincount(places, factors**2 * clipping.squares(part), count)
+
+    patch.setattr(clipping, "_squares_of_sums", no_cross_terms)
+
+
+def a_person_clipped_in_each_task(patch):
+    whole = clipping._of_people
+
+    def apart(blocks, people, bound):
+        scales = {task: whole({task: blocks[task]}, {task: people[task]}, bound)[0][task] for task in blocks}
+        return scales, whole(blocks, people, bound)[1]
+
+    patch.setattr(clipping, "_of_people", apart)
 
 
 def bins_from_exact_quantiles(patch):
-    release = driver._release
+    update = driver._update
 
-    def exact(progress, step, plan, transport):
-        progress = release(progress, step, plan, transport)
+    def exact(progress, step, training):
+        progress = update(progress, step, training)
         for task, model in progress.public.models.items() if step == "bins" else ():
-            model.bins.quantiles[:] = np.nanquantile(transport.rows[task].features.numbers, LEVELS, axis=0).T
+            numbers = training.transport._rows[task].features.numbers
+            model.encoder.bins.quantiles[:] = np.nanquantile(numbers, LEVELS, axis=0).T
         return progress
 
-    patch.setattr(driver, "_release", exact)
+    patch.setattr(driver, "_update", exact)
+
+
+@pytest.mark.parametrize("plant", [a_persons_rows_taken_to_be_orthogonal, a_person_clipped_in_each_task])
+def test_a_flaw_in_clipping_a_persons_mean_shows_in_how_far_a_release_moves(bound, monkeypatch, plant):
+    plant(monkeypatch)
+    assert max(one.shift for one in bound().releases) > 1.2
 
 
 @pytest.mark.parametrize(

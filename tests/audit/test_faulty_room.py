@@ -27,7 +27,9 @@ def test_a_faulty_room_is_told_and_costs_the_others_little(tmp_path, fault):
     run = homeroom.train(campus, tmp_path / "run", settings=SETTINGS, generator=np.random.default_rng(0))
     doubts = [note for place in run.places for note in run.cell(*place).notes if DOUBT in note.text]
     assert [(note.room, fault in note.text) for note in doubts] == [("r3", True)]
-    assert homeroom.evaluate(run, {"r0": {"t": room(99)}}).overall["accuracy"] > 0.95  # the rule allows 1
+    assert (
+        homeroom.evaluate(run, {"r0": {"t": pl.concat(map(room, range(99, 109)))}}).overall["accuracy"] > 0.95
+    )  # the rule allows 1
     if fault == "swapped":
         assert run.shared.history[-1].rooms["t"][3] < 0.02
 

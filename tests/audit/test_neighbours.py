@@ -6,9 +6,9 @@ import pytest
 
 from homeroom.api.options import overridden
 from homeroom.campus.loading import load_campus
-from homeroom.experiments.audit.trial import Tap, Trial
-from homeroom.federation.recipe import Recipe
-from homeroom.federation.releases import COMPUTATIONS
+from homeroom.experiments.audit.tap import Tap
+from homeroom.experts import recipe_for
+from homeroom.federation.in_memory import InMemory
 
 
 def on_disk(campus, folder):
@@ -46,15 +46,15 @@ def test_one_person_moves_no_release_by_more_than_its_sensitivity(frames, settin
     second = load_campus(on_disk(with_person(campus, values), tmp_path / "with"), settings)
     assert first.schema == second.schema
 
-    trial = Trial(Recipe(settings.training, settings.privacy), {"x9": "r2"}, generator=np.random.default_rng(0))
-    one = Tap(trial.gate(first.tables))
+    trial = InMemory(recipe_for(settings.training, settings.privacy), {"x9": "r2"}, generator=np.random.default_rng(0))
+    one = Tap(trial.gate(first.tables).plan, trial.generator)
     *_, ours = trial.steps(first.tables, one)
-    other = Tap(trial.gate(second.tables), replay=one.passages)
+    other = Tap(one.plan, trial.generator, replay=one.passages)
     *_, theirs = trial.steps(second.tables, other)
 
     assert set(ours.models) == {"air", "band", "marks"}
     np.testing.assert_array_equal(ours.iterate.z, theirs.iterate.z)
-    moved = dict.fromkeys(COMPUTATIONS, 0.0)
+    moved = dict.fromkeys(one.plan.releases, 0.0)
     for a, b in zip(one.passages, other.passages, strict=True):
         squares = 0.0
         for sums, others in zip(a.clean, b.clean, strict=True):
@@ -62,4 +62,4 @@ def test_one_person_moves_no_release_by_more_than_its_sensitivity(frames, settin
             squares += sum(np.sum((sums[name].astype(float) - others[name]) ** 2) for name in sums)
         assert np.sqrt(squares) <= 1, a.release
         moved[a.release] = max(moved[a.release], np.sqrt(squares))
-    assert all(length > 0.1 for release, length in moved.items() if release in one.plan.releases)
+    assert all(length > 0.1 for length in moved.values())

@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,29 +11,31 @@ import pytest
 from deploy.district import ROOMS, MemoryLink, Noise, deployed, kit_of
 
 import homeroom
+from homeroom import extend
 from homeroom.campus.settings import PrivacySettings, TrainingSettings
 from homeroom.deploy.edge import Edge
 from homeroom.deploy.holdings import Holdings
 from homeroom.deploy.kit import COORDINATOR
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
-from homeroom.federation.driver import begin, seeded
-from homeroom.models import boosting, leads, mixtures
+from homeroom.experts import recipe_for
+from homeroom.federation.driver import begin, started
+from homeroom.federation.public import SharedModel
+from homeroom.models.encoder import blank
 from homeroom.privacy import masks
 from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.ledger import Ledger
 from homeroom.runs import archive
-from homeroom.runs.manifest import FORMAT
 
 pytestmark = deployed
-TERMS = Terms("a" * 32, ROOMS, TrainingSettings(rounds=2), PrivacySettings(), FORMAT)
+TERMS = Terms("a" * 32, ROOMS, TrainingSettings(rounds=2), PrivacySettings())
 RECIPE = deployable(TERMS.training, TERMS.privacy)
 
 
 @pytest.fixture
 def request_(kits):
     charter = kit_of(kits, COORDINATOR).card.charter
-    public = begin(RECIPE, seeded(RECIPE, charter.tasks.values()), 3).public
+    public = begin({name: SharedModel(blank(task, 1.0)) for name, task in charter.tasks.items()}, 3).public
     return Request(TERMS, "b" * 32, charter.rooms, "bins", public)
 
 
@@ -41,6 +44,11 @@ def edge_of(kits, data, room=ROOMS[0], **options):
 
 
 def ask(edge, request):
+    """With the plan's digest as a coordinator of this release gives it, unless the terms have one."""
+    terms = request.terms
+    with suppress(HomeroomError):
+        digest = recipe_for(terms.training, terms.privacy).digest(edge._charter.tasks.values(), len(terms.rooms))
+        request = replace(request, terms=replace(terms, plan=terms.plan or digest))
     body = archive.to_bytes(request)
     return edge.answer(archive.from_bytes(body, Request), body)
 
@@ -53,7 +61,7 @@ def test_unsafe_plans_and_rosters_are_refused_and_cost_nothing(kits, campus, req
     edge, roster = edge_of(kits, campus), request_.roster
     stranger = masks.Keyring(bytes(32)).public
     for code, changes in (
-        ("release", {"terms": replace(TERMS, format=None)}),
+        ("release", {"terms": replace(TERMS, plan="of another release")}),
         ("unprotected", {"terms": replace(TERMS, privacy=None)}),
         ("unprotected", {"terms": replace(TERMS, privacy=PrivacySettings(colluding=0))}),
         ("cap", {"terms": replace(TERMS, privacy=PrivacySettings(epsilon=11, yearly_cap=1000))}),
@@ -92,31 +100,41 @@ def test_asking_again_and_again_stops_at_the_runs_budget(kits, campus, request_)
     assert 0.9 * 0.925**2 < edge.ledger.spent_by(TERMS.run) <= 0.9252**2
 
 
-def test_a_state_that_could_break_the_bound_is_refused(kits, campus, request_):
-    edge, public = edge_of(kits, campus), request_.public
-    air = public.models["air"]
-    grown = mixtures.grown(whole := mixtures.standard(air.regimes[0].shape[1]), air.regimes[0])
+def test_a_state_of_other_shapes_or_with_wild_numbers_is_refused(kits, campus, request_):
+    edge, public = edge_of(kits, campus), started(RECIPE, request_.public)
+    air, tablet = public.models["air"], public.models["tablet"]
+    mixed, network, encoder = air.states["mixtures"], tablet.states["network"], air.encoder
     models = [
-        replace(air, mixtures=(grown, grown)),
-        replace(air, boosted=boosting.start(2)),
-        replace(air, lead=leads.Lead(np.zeros(1 + whole.means.size), 0.0)),
-        replace(air, regimes=(air.regimes[0] * np.nan,)),
-        replace(air, whole=replace(whole, covariances=whole.covariances * 1e-300)),
-        replace(air, layers=air.layers._replace(trunk=air.layers.trunk * np.float32(1e30))),
-        replace(air, layers=air.layers._replace(heads=air.layers.heads[:, :2])),
-        replace(air, layers=air.layers._replace(skip="text")),
-        replace(air, bins=replace(air.bins, edges=tuple(edges[::-1] for edges in air.bins.edges))),
-        replace(air, bins=replace(air.bins, count=-5.0)),
-        replace(air, task=air.task.model_copy(update={"label": "a"})),
+        air.with_state("mixtures", replace(mixed, mixtures=(mixed.gaussian,) * 2)),
+        air.with_state(
+            "mixtures", replace(mixed, gaussian=replace(mixed.gaussian, means=mixed.gaussian.means * np.nan))
+        ),
+        air.with_state("network", network),
+        tablet.with_state("network", replace(network, parameters={"skip": network.parameters["skip"][:, :2]})),
+        tablet.with_state("network", replace(network, name="another")),
+        air.with_state(
+            "", replace(encoder, bins=replace(encoder.bins, edges=tuple(e[::-1] for e in encoder.bins.edges)))
+        ),
+        air.with_state("", replace(encoder, bins=replace(encoder.bins, count=-5.0))),
+        air.with_state("", replace(encoder, task=encoder.task.model_copy(update={"label": "a"}))),
     ]
-    states = [replace(public, models=public.models | {"air": model}) for model in models]
-    states += [replace(public, tasks=replace(public.tasks, ratios=np.array([-9.0, 1]))), replace(public, rooms={})]
-    for state in states:
+    states = [replace(public, models=public.models | {model.encoder.task.name: model}) for model in models]
+    for state in (*states, replace(public, rooms={}), replace(public, bounds={"bins": 0.0})):
         assert ask(edge, fresh(request_, public=state)) == ("state", None)
     assert not edge.ledger.entries
-    for mixture in (grown, whole):
-        sound = replace(air, mixtures=(mixture,), lead=leads.Lead(np.zeros(1 + whole.means.size), 1.0))
-        assert ask(edge, fresh(request_, public=replace(public, models=public.models | {"air": sound})))[0] is None
+    assert ask(edge, fresh(request_, public=public))[0] is None
+
+
+def test_an_extension_runs_only_if_the_kit_names_it_and_it_is_installed(kits, campus, request_):
+    extend.register("installed", extend.detector("theirs", object))
+    kit, answers = kit_of(kits, "east"), []
+    for name, in_kit in (("installed", False), ("absent", True), ("installed", True)):
+        training = TrainingSettings(experts=("mixtures", name))
+        settings = kit.card.charter.settings.model_copy(update={"training": training} if in_kit else {})
+        card = kit.card.model_copy(update={"charter": kit.card.charter.model_copy(update={"settings": settings})})
+        edge = Edge(replace(kit, card=card), campus, ledger=kits / "ledger.jsonl")
+        answers.append(ask(edge, fresh(request_, terms=replace(TERMS, training=training)))[0])
+    assert answers == ["extension", "extension", None]
 
 
 @pytest.mark.parametrize(("rooms", "share"), [(ROOMS, 1 / 2), (ROOMS[1:], 1)])
@@ -129,7 +147,7 @@ def test_each_room_adds_its_share_of_noise_to_every_number(kits, campus, request
         words = [ask(edge_of(kits, campus, room, generator=noises[room]), request)[1] for room in rooms]
         totals.append(np.sum(words, axis=0).view(np.int64) * masks.STEP)
     cost = edge_of(kits, campus, ROOMS[-1]).ledger.entries[0].cost
-    sizes = (2 * 140 + 1, 140 + 3)  # each column's buckets, and the classes
+    sizes = (2, 2 * 140 + 1, 140 + 3)  # the people's norms, then each task's buckets and classes
     drawn = np.concatenate([Noise().standard_normal(size) for size in sizes])
     np.testing.assert_allclose(totals[1] - totals[0], drawn * np.sqrt(share / cost), atol=1e-6)
 

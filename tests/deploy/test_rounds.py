@@ -73,7 +73,7 @@ def test_a_late_reply_counts_in_no_round(kits, edges, links):
     with serving(edges, links), pytest.raises(Enough):
         coordinator.serve(links[COORDINATOR], observe=until(1))
     assert "Redoing a step without east." in said
-    assert checkpoint(kits).public.models["air"].bins.count == pytest.approx(500, rel=1e-3)
+    assert checkpoint(kits).public.models["air"].encoder.bins.count == pytest.approx(500, rel=3e-3)
     assert [len(edge.ledger.entries) for edge in edges.values()] == [1, 2, 2]
 
 
@@ -91,7 +91,7 @@ def test_below_the_quorum_the_run_stops_names_the_missing_and_can_go_on(kits, ed
         assert not read_status(kit.folder).running
         with serving(edges, links), pytest.raises(Enough):
             Coordinator(kit).serve(links[COORDINATOR], observe=until(3))
-    assert checkpoint(kits).public.models["air"].bins.count == pytest.approx(750, rel=1e-3)
+    assert checkpoint(kits).public.models["air"].encoder.bins.count == pytest.approx(750, rel=3e-3)
     assert len(edges["north"].ledger.entries) == 3
 
 

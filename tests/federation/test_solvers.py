@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from homeroom.federation import graphs
 from homeroom.federation.admm import GraphAdmm, MeanAdmm, StarAdmm
 from homeroom.federation.baselines import Coupled, FedAvg, MeanFedAvg, Pulled
-from homeroom.federation.solver import CommonStep, Iterate, LocalSteps
+from homeroom.federation.solver import Iterate, LocalSteps, ServerStep
 
 ROOMS, SIZE = 6, 3
 TOPOLOGIES = ["star", "tree", "ring", "mesh"]
@@ -110,7 +110,7 @@ def test_formulas_10_and_11_give_the_iterates_of_12_and_13(topology):
 def test_the_mean_multiplier_is_enough_for_one_local_step(problem):
     step, penalty = 0.1, 2.0
     full = solve(StarAdmm(LocalSteps(ROOMS, 1, step), penalty), problem, 7)
-    mean = solve(MeanAdmm(CommonStep(1 / penalty, 1 - penalty * step, plain=True)), problem, 7)
+    mean = solve(MeanAdmm(ServerStep(1 / penalty, 1 - penalty * step, adaptive=False)), problem, 7)
     np.testing.assert_allclose(mean.z, full.z, atol=1e-9)
     np.testing.assert_allclose(mean.u, full.u.mean(axis=0), atol=1e-9)
 
@@ -130,7 +130,7 @@ def test_fedavgm_is_the_heavy_ball(problem):
     for _ in range(6):
         before, z = z, z - 0.1 * problem.mean(z) + 0.7 * (z - before)
     np.testing.assert_allclose(solve(FedAvg(LocalSteps(ROOMS, 1, 0.1), 0.7), problem, 6).z, z)
-    np.testing.assert_allclose(solve(MeanFedAvg(CommonStep(0.1 / 0.3, 0.7, plain=True)), problem, 6).z, z)
+    np.testing.assert_allclose(solve(MeanFedAvg(ServerStep(0.1 / 0.3, 0.7, adaptive=False)), problem, 6).z, z)
 
 
 def test_filtering_leaves_out_an_update_that_points_backward():
@@ -149,7 +149,7 @@ def test_tmc_solves_the_coupled_system(problem):
 def test_dittos_personal_model_solves_the_pulled_problem(problem):
     room, anchor = Quadratics(problem.hessians[:1], problem.linear[:1]), problem.optimum
     exact = np.linalg.solve(room.hessians[0] + 0.5 * np.eye(SIZE), room.linear[0] + 0.5 * anchor)
-    state = solve(MeanFedAvg(CommonStep(0.2, 0.5, plain=True)), Pulled(room, anchor, 0.5), 300)
+    state = solve(MeanFedAvg(ServerStep(0.2, 0.5, adaptive=False)), Pulled(room, anchor, 0.5), 300)
     np.testing.assert_allclose(state.z, exact, atol=1e-8)
 
 

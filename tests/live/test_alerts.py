@@ -204,7 +204,7 @@ def test_refresh_learns_a_true_episode_as_an_incident_and_a_false_one_as_normal(
     for true in (True, False):
         review.mark(episode.id, true, campus=school.campus)
         run = homeroom.refresh(school.run, school.campus)
-        assert (run.cell("room-01", "iot").model.experts.forest is not None) == true
+        assert ("forest" in run.cell("room-01", "iot").model.panel.own) == true
         scored = homeroom.score_rows(run, "room-01", "iot", again)
         alerts[true] = scored["alert"][20:60].mean()
         assert any("like the known incidents" in reason for reason in scored["reason"].drop_nulls()) == true

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from homeroom.models import bins, encoding
+from homeroom.models.vectors import summed
 
 
 def fit(values, noise, ranges=None, seed=0):
     rng, found = np.random.default_rng(seed), bins.start(ranges or [None] * values.shape[1], 0)
     for _ in range(bins.ZOOMS):
-        counts = bins.contribute(found, values, np.full(len(values), -1), np.ones_like)["counts"]
+        counts = summed(bins.vectors(found, values, np.full(len(values), -1)))["counts"]
         found = bins.update(found, {"counts": counts + rng.normal(0, noise, counts.shape)}, noise)
     return found
 
@@ -17,7 +18,7 @@ def fit(values, noise, ranges=None, seed=0):
 def test_a_narrow_column_is_found_wherever_it_lies(mean, deviation, seed):
     values = np.random.default_rng(seed).normal(mean, deviation, (2000, 4))
     found = fit(values, noise=4.5, seed=seed)
-    measured = encoding.from_bins(found, slice(None))
+    measured = encoding.from_quantiles(found.quantiles, found.located)
     assert found.located.all()
     assert found.count == pytest.approx(2000, rel=0.05)
     np.testing.assert_allclose(measured.centre, mean, atol=0.4 * deviation)
@@ -26,7 +27,7 @@ def test_a_narrow_column_is_found_wherever_it_lies(mean, deviation, seed):
 
 def test_a_far_bucket_that_noise_lifts_does_not_stretch_the_column():
     values, blank = np.random.default_rng(0).normal(200, 40, (2000, 1)), bins.start([None], 0)
-    counts = bins.contribute(blank, values, np.full(2000, -1), np.ones_like)["counts"]
+    counts = summed(bins.vectors(blank, values, np.full(2000, -1)))["counts"]
     counts[np.searchsorted(blank.edges[0], 1e10)] += 4.5 * 5
     assert bins.update(blank, {"counts": counts}, noise=5).quantiles.max() <= 512
 
@@ -45,4 +46,4 @@ def test_a_column_lost_in_noise_is_reported_unless_its_range_is_declared():
     found = fit(values, noise=30, ranges=[None, (0, 100)])
     assert found.located.tolist() == [False, True]
     assert 0 <= found.quantiles[1, 0] < found.quantiles[1, -1] <= 100
-    assert not encoding.from_bins(found, slice(None)).standardise(values)[:, 0].any()
+    assert not encoding.from_quantiles(found.quantiles, found.located).standardise(values)[:, 0].any()

@@ -4,7 +4,8 @@ from scipy.stats import multivariate_normal
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from homeroom.models import mixtures, regimes
+from homeroom.models import kmeans, mixtures
+from homeroom.models.vectors import summed
 
 CENTRES = np.array([[-1.0, 0, 0], [1, 1, 0]])
 
@@ -18,15 +19,15 @@ def z():
 def test_k_means_from_the_rooms_sums_is_scikit_learns(z):
     centres = CENTRES
     for _ in range(10):
-        total = sum(regimes.contribute(centres, room, np.ones_like)["offsets"] for room in np.array_split(z, 4))
-        centres = regimes.update(centres, {"offsets": total}, 0.0)
+        total = sum(summed(kmeans.vectors(centres, room))["offsets"] for room in np.array_split(z, 4))
+        centres = kmeans.update(centres, {"offsets": total}, 0.0)
     np.testing.assert_allclose(centres, KMeans(2, init=CENTRES).fit(z).cluster_centers_, atol=1e-6)
 
 
 def test_em_from_sums_is_scikit_learns(z):
     mixture = mixtures.grown(mixtures.standard(3), CENTRES)
     for _ in range(30):
-        mixture = mixtures.update(mixture, mixtures.contribute(mixture, z, np.ones_like), 0.0)
+        mixture = mixtures.update(mixture, summed(mixtures.vectors(mixture, z)), 0.0)
     reference = GaussianMixture(2, means_init=CENTRES, tol=1e-8, random_state=0).fit(z)
     np.testing.assert_allclose(mixture.means, reference.means_, atol=1e-3)
     np.testing.assert_allclose(mixture.covariances, reference.covariances_, atol=2e-3)
@@ -55,6 +56,6 @@ def test_missing_values_give_the_distance_of_the_values_present(z):
 
 def test_a_components_size_is_found_under_noise_that_hides_its_shape():
     rng, start = np.random.default_rng(0), mixtures.standard(30)
-    sums = mixtures.contribute(start, rng.normal(0, 0.6, (600, 30)), np.ones_like)
+    sums = summed(mixtures.vectors(start, rng.normal(0, 0.6, (600, 30))))
     noisy = {name: part + rng.normal(0, 4, part.shape) for name, part in sums.items()}
     assert np.trace(mixtures.update(start, noisy, 4.0).covariances[0]) / 30 == pytest.approx(0.36, abs=0.12)

@@ -1,7 +1,6 @@
-"""The audit, on a ring, where gradients are summed by the compiled engine."""
+"""The audit, on a ring, where each room takes steps of its own."""
 
 import campuses
-import jax
 import numpy as np
 import polars as pl
 import pytest
@@ -9,16 +8,17 @@ import pytest
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.experiments.audit.findings import bound_epsilon
 from homeroom.experiments.audit.transcript import Transcript
-from homeroom.experiments.audit.trial import Trial
-from homeroom.federation.recipe import Recipe
-from homeroom.privacy.gate import Clip, Gate
+from homeroom.experts import recipe_for
+from homeroom.federation.in_memory import InMemory
+from homeroom.privacy import clipping
+from homeroom.privacy.gate import Gate
 
 TRAINING = {"topology": "ring", "rounds": 2, "local_steps": 2, "experts": ["network"]}
 SETTINGS = find_settings({}, campuses.settings("marks", training=TRAINING))
 
 
 def audited(frames):
-    trial = Trial(Recipe(SETTINGS.training, SETTINGS.privacy), generator=np.random.default_rng(0))
+    trial = InMemory(recipe_for(SETTINGS.training, SETTINGS.privacy), generator=np.random.default_rng(0))
     found, _ = bound_epsilon(trial, Transcript(frames, load_campus(frames, SETTINGS), ["marks"]))
     return found, next(one for one in found.releases if one.release == "gradient")
 
@@ -46,9 +46,6 @@ def test_the_audit_finds_steps_with_too_little_noise(frames, monkeypatch):
     assert audited(frames)[1].epsilon > 4
 
 
-def test_the_audit_finds_steps_without_clipping(frames, monkeypatch, request):
-    # Compiled steps keep the clipping that they were traced with.
-    jax.clear_caches()
-    request.addfinalizer(jax.clear_caches)
-    monkeypatch.setattr(Clip, "__call__", lambda self, norms: self.shares + 0 * norms)
+def test_the_audit_finds_steps_without_clipping(frames, monkeypatch):
+    monkeypatch.setattr(clipping, "_MARGIN", 0.0)
     assert audited(frames)[1].shift > 1.5

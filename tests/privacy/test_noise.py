@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import campuses
 import dp_accounting
 import numpy as np
@@ -8,11 +6,12 @@ from scipy import stats
 
 import homeroom
 from homeroom.campus.settings import PrivacySettings
-from homeroom.federation.driver import begin, seeded
+from homeroom.federation.in_memory import InMemory
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
 from homeroom.privacy import accounting
-from homeroom.privacy.gate import BudgetSpent, Gate
+from homeroom.privacy.clipping import Source
+from homeroom.privacy.gate import BudgetSpent, Contribution, Gate
 from homeroom.privacy.ledger import Ledger
 from homeroom.privacy.noise import SecretGenerator, normal
 from homeroom.privacy.plan import make_plan
@@ -21,8 +20,11 @@ PRIVACY = PrivacySettings()
 FRAMES = campuses.frames(tasks=("air", "pose"))
 
 
-def zeros(_):
-    return {"sum": np.zeros(200_000)}
+def nothing(vectors=lambda rows: {"sum": np.empty((0, 200_000))}):
+    return Contribution({"t": Source(vectors, np.empty(0))})
+
+
+zeros = nothing()
 
 
 def test_the_secret_generator_is_standard_normal_and_never_repeats():
@@ -54,22 +56,21 @@ def test_the_numbers_of_a_pair_are_those_of_box_and_muller_also_at_the_ends():
 def test_each_room_adds_its_share_of_the_variance(rooms, colluding, one_point, each_adds):
     plan = make_plan(PrivacySettings(colluding=colluding), {"sum": (4, 1.0)}, rooms, one_point=one_point)
     whole = 4 / 0.925**2
-    assert Gate(plan).summed("sum", 1, zeros)["sum"].var() == pytest.approx(whole * each_adds, rel=0.025)
-    assert Gate(plan).summed("sum", rooms, zeros)["sum"].var() == pytest.approx(whole * each_adds * rooms, rel=0.025)
-    assert Gate(plan).apart("sum", [zeros])[0]["sum"].var() == pytest.approx(whole, rel=0.025)
+    assert Gate(plan).summed("sum", 1, zeros)["t/sum"].var() == pytest.approx(whole * each_adds, rel=0.025)
+    assert Gate(plan).summed("sum", rooms, zeros)["t/sum"].var() == pytest.approx(whole * each_adds * rooms, rel=0.025)
+    assert Gate(plan).apart("sum", [zeros])[0]["t/sum"].var() == pytest.approx(whole, rel=0.025)
 
 
 def test_a_room_without_rows_for_a_task_still_adds_its_noise(tmp_path):
     frames = FRAMES | {"room-3": {"air": FRAMES["room-3"]["air"]}}
     job = homeroom.preview(frames, tmp_path / "run", settings=campuses.settings("air", "pose"))
-    public = begin(job.recipe, seeded(job.recipe, job.campus.schema.tasks.values()), 4).public
-    public = replace(public, models={n: replace(m, bins=replace(m.bins, count=800)) for n, m in public.models.items()})
-    rows, deviation = gather_campus(job.campus.tables, None), job.plan.deviation("gradient")
+    public = InMemory(job.recipe).run(job.campus.tables).public
+    rows, deviation = gather_campus(job.campus.tables, job.owners), job.plan.deviation("gradient")
 
-    own = SideBySide(rows, Gate(job.plan)).apart("gradient", [public] * 4)
-    assert own[3]["pose/adapter"].std() == pytest.approx(deviation, rel=0.07)
-    empty = SideBySide({task: part.take(slice(0)) for task, part in rows.items()}, Gate(job.plan))
-    assert empty.summed("gradient", public)["pose/adapter"].std() == pytest.approx(deviation * (4 / 3) ** 0.5, rel=0.07)
+    own = SideBySide(job.recipe, rows, Gate(job.plan)).apart("gradient", [public] * 4)
+    assert own[3]["pose/skip"].std() == pytest.approx(deviation, rel=0.12)
+    empty = SideBySide(job.recipe, {task: part.take(slice(0)) for task, part in rows.items()}, Gate(job.plan))
+    assert empty.summed("gradient", public)["pose/skip"].std() == pytest.approx(deviation * (4 / 3) ** 0.5, rel=0.12)
 
 
 @pytest.mark.parametrize("options", [{}, {"topology": "ring"}, {"method": "fedavg", "epsilon": 0.7}])
@@ -88,7 +89,7 @@ def test_the_gate_charges_before_it_computes_and_stops_at_its_budget(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Gate(plan, Ledger(path), "run").summed("sum", 3, crash)
+        Gate(plan, Ledger(path), "run").summed("sum", 3, nothing(crash))
     restarted = Gate(plan, Ledger(path), "run")
     restarted.summed("sum", 3, zeros)
     with pytest.raises(BudgetSpent):

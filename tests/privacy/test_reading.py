@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -16,15 +16,15 @@ from homeroom.campus.settings import PrivacySettings, Settings, TrainingSettings
 from homeroom.campus.table import PERSON, TIME
 from homeroom.errors import HomeroomError
 from homeroom.experiments.audit.reading import ODD_CELLS, ODD_TIMES
+from homeroom.experts import recipe_for
 from homeroom.federation.driver import drive
-from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide, contribution
-from homeroom.privacy.gate import Clip, Gate
-from homeroom.privacy.units import share_out
+from homeroom.privacy.gate import Gate
+from homeroom.privacy.units import units_of
 
 SETTINGS = Settings(timezone="Europe/Berlin")
-RECIPE = Recipe(TrainingSettings(rounds=6), PrivacySettings(epsilon=100))
+RECIPE = recipe_for(TrainingSettings(rounds=6), PrivacySettings(epsilon=100))
 LAYOUTS = {
     "wide": ["time", "pupil", "a", "b"],
     "dated": ["date", "time", "pupil", "a", "b"],
@@ -72,7 +72,7 @@ def others(campus):
 
 
 def released(campus):
-    return gather_campus(campus.public_tables, share_out(campus.public_tables, None))
+    return gather_campus(campus.public_tables, units_of(campus.public_tables, None))
 
 
 @pytest.fixture(scope="module")
@@ -83,10 +83,10 @@ def base(write):
         campus = read(write, layout, comma, rooms)
         tasks, rows = campus.schema.tasks.values(), released(campus)
         plan = RECIPE.plan(tasks, 3)
-        # So few pupils would be left to their rooms after the bins, so the states come from a run without noise.
-        quiet = replace(plan, privacy=None)
-        states = [progress.public for progress in drive(RECIPE, tasks, quiet, SideBySide(rows, Gate(quiet)))]
-        return rooms, campus, rows, dict(zip(RECIPE.schedule(tasks)[1:], states, strict=False))
+        # So few pupils would be left to their rooms, so the states come from a run with next to no noise.
+        quiet = replace(plan, releases={name: replace(one, cost=1e6) for name, one in plan.releases.items()})
+        states = [progress.public for progress in drive(RECIPE, tasks, quiet, SideBySide(RECIPE, rows, Gate(quiet)))]
+        return rooms, campus, rows, dict(zip(RECIPE.schedule(tasks), states, strict=True))
 
     return base
 
@@ -109,8 +109,8 @@ def test_one_more_pupil_changes_nobody_else(write, base, layout, spelling, comma
         assume(False)
     assert after.schema.tasks == before.schema.tasks
     assert others(after) == others(before)
-    more, clip = released(after), partial(Clip, bound=1.0)
-    assert {"bins", "mixtures", "gradient", "room-losses"} <= set(states)
+    more, gate = released(after), Gate(RECIPE.plan(before.schema.tasks.values(), 3))
+    assert {"counts", "bins", "gaussian", "mixtures"} <= set(states)
     for release, public in states.items():
-        one, other = (contribution(release, public, own, clip) for own in (rows, more))
+        one, other = (gate.clipped(contribution(RECIPE, release, public, own)) for own in (rows, more))
         assert sum(np.sum((one[name].astype(float) - other[name]) ** 2) for name in one) <= 1, release

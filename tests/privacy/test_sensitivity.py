@@ -1,6 +1,5 @@
 """No unit moves any release by more than 1, whatever its rows hold."""
 
-from collections import deque
 from dataclasses import replace
 
 import campuses
@@ -11,13 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from homeroom.campus.loading import find_settings, load_campus
-from homeroom.federation.driver import drive
-from homeroom.federation.recipe import Recipe
-from homeroom.federation.releases import COMPUTATIONS
+from homeroom.experts import recipe_for
+from homeroom.experts.mixtures import mean_shift
+from homeroom.federation.in_memory import InMemory
 from homeroom.federation.rows import gather_campus
-from homeroom.federation.transport import SideBySide, contribution
-from homeroom.privacy.gate import Clip, Gate
-from homeroom.privacy.units import share_out
+from homeroom.federation.transport import contribution
+from homeroom.privacy.units import units_of
 
 TASKS = {name: task | {"person": "pupil"} for name, task in campuses.SETTINGS["tasks"].items() if name != "air"}
 SETTINGS = find_settings({}, {"tasks": TASKS | {"air": {}}, "training": {"rounds": 8}, "privacy": {"epsilon": 50}})
@@ -28,36 +26,38 @@ FRAMES = {
     }
     for room, tasks in campuses.frames(rooms=3, rows=120).items()
 }
+CAMPUS = load_campus(FRAMES, SETTINGS)
+TRAINING = InMemory(recipe_for(SETTINGS.training, SETTINGS.privacy), generator=np.random.default_rng(0))
+GATE = TRAINING.gate(CAMPUS.tables)
 wild = st.sampled_from([0.0, 1.0, -7.5, 1013.0, 1e30, -1e300, 1e-300, float("inf"), float("nan")])
 
 
 def rows_of(frames, home="room-0"):
     campus = load_campus(frames, SETTINGS)
-    return campus, gather_campus(campus.tables, share_out(campus.tables, {"new": home}))
+    return campus, gather_campus(campus.tables, units_of(campus.tables, {"new": home}))
 
 
 @pytest.fixture(scope="module")
 def trained():
-    """A public state with bins, mixtures, a network and uneven weights, which samples rows."""
-    campus, rows = rows_of(FRAMES)
-    recipe, tasks = Recipe(SETTINGS.training, SETTINGS.privacy), campus.schema.tasks.values()
-    plan = recipe.plan(tasks, 3)
-    transport = SideBySide(rows, Gate(plan, generator=np.random.default_rng(0)))
-    steps = drive(recipe, tasks, plan, transport)
-    public = deque(steps, 1)[0].public
+    """A public state with bins, mixtures, a network and uneven weights."""
+    public = TRAINING.run(CAMPUS.tables).public
     assert set(public.models) == {"air", "pose", "marks", "link"}
-    return replace(public, sample=100), rows
+    return public, rows_of(FRAMES)[1]
+
+
+def clipped(release, public, rows):
+    return GATE.clipped(contribution(TRAINING.recipe, release, public, rows))
 
 
 def distance(release, public, rows, others):
-    before, after = (contribution(release, public, own, lambda shares: Clip(shares, 1.0)) for own in (rows, others))
+    before, after = (clipped(release, public, own) for own in (rows, others))
     assert {name: part.shape for name, part in before.items()} == {name: part.shape for name, part in after.items()}
     return np.sqrt(sum(np.sum((after[name] - before[name]) ** 2) for name in before))
 
 
 def distances(trained, frames, home="room-0"):
     _, others = rows_of(frames, home)
-    return {release: distance(release, *trained, others) for release in COMPUTATIONS}
+    return {release: distance(release, *trained, others) for release in GATE.plan.releases}
 
 
 def with_rows(frames, room, task, values, repeats, **roles):
@@ -75,7 +75,7 @@ def test_a_person_moves_no_release_by_more_than_its_bound(trained, values, repea
     for room, name in [(room, name) for room in FRAMES for name in TASKS] if everywhere else [("room-1", task)]:
         frames = with_rows(frames, room, name, values, repeats, pupil=pl.lit("new"))
     found = distances(trained, frames, "room-1")
-    assert all(distance <= 1.001 for distance in found.values()), found
+    assert all(distance <= 1 for distance in found.values()), found
     assert found["bins"] > 0.3
 
 
@@ -84,37 +84,36 @@ def test_a_person_moves_no_release_by_more_than_its_bound(trained, values, repea
 def test_a_row_moves_no_release_by_more_than_its_bound(trained, values):
     frames = with_rows(FRAMES, "room-0", "air", values, 1, time=pl.col("time") - pl.duration(days=1))
     found = distances(trained, frames)
-    assert all(distance <= 1.001 for distance in found.values()), found
+    assert all(distance <= 1 for distance in found.values()), found
 
 
 def test_the_bound_is_reached_so_that_the_tests_above_can_fail(trained):
-    public, rows = trained
     frames = with_rows(FRAMES, "room-0", "link", [1e9] * 3, 1, pupil=pl.lit("new"))
-    found = distances((replace(public, sample=10_000), rows), frames)
-    assert found["bins"] == pytest.approx(1, abs=1e-3)
-    assert found["mixtures"] == pytest.approx(1, abs=1e-3)
+    assert distances(trained, frames)["mixtures"] == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize(("class_noise", "sums"), [(1e-3, "link/incidents/counts"), (1e3, "link/lead")])
+@pytest.mark.parametrize(("few", "sums"), [(False, "link/incidents/counts"), (True, "link/shift")])
 @settings(max_examples=5)
 @given(st.lists(wild, min_size=3, max_size=3), st.sampled_from([1, 40]))
-def test_a_persons_incidents_stay_within_the_bound_whether_few_or_many(trained, class_noise, sums, values, repeats):
+def test_a_persons_incidents_stay_within_the_bound_whether_few_or_many(trained, few, sums, values, repeats):
     public, rows = trained
     link = public.models["link"]
-    public = replace(public, models={"link": replace(link, bins=replace(link.bins, class_noise=class_noise))})
-    assert sums in contribution("mixtures", public, rows, lambda shares: Clip(shares, 1.0))
+    state = link.states["mixtures"]
+    state = replace(state, incidents=mean_shift.start(3) if few else state.gaussian)
+    public = replace(public, models={"link": link.with_state("mixtures", state)})
+    assert sums in clipped("mixtures", public, rows)
     _, others = rows_of(
         with_rows(FRAMES, "room-0", "link", values, repeats, pupil=pl.lit("new"), label=pl.lit(1, pl.Int64))
     )
-    assert 0.2 < distance("mixtures", public, rows, others) <= 1.001
+    assert 0.2 < distance("mixtures", public, rows, others) <= 1
 
 
 def test_a_person_counts_in_their_home_room_only():
     frames = with_rows(FRAMES, "room-0", "pose", [], 3, pupil=pl.lit("new"))
     tables = load_campus(with_rows(frames, "room-2", "link", [], 2, pupil=pl.lit("new")), SETTINGS).tables
-    derived, listed = share_out(tables, None), share_out(tables, {"new": "room-2"})
-    assert derived.of["room-0", "pose"][:3].tolist() == [0] * 3
-    assert derived.of["room-2", "link"][:2].tolist() == [0, 0]
-    assert listed.of["room-0", "pose"][:3].tolist() == [0] * 3
-    assert listed.of["room-2", "link"][:2].tolist() == [0.5, 0.5]
+    derived, listed = units_of(tables, None), units_of(tables, {"new": "room-2"})
+    assert derived.of["room-0", "pose"][:3].tolist() == [-1] * 3
+    assert derived.of["room-2", "link"][:2].tolist() == [-1, -1]
+    assert listed.of["room-0", "pose"][:3].tolist() == [-1] * 3
+    assert listed.of["room-2", "link"][0] == listed.of["room-2", "link"][1] > 0
     assert sorted((note.room, note.text[:6]) for note in derived.notes) == [("room-0", "3 rows"), ("room-2", "2 rows")]

@@ -11,7 +11,7 @@ import homeroom
 from homeroom.campus.table import PERSON
 from homeroom.cli import app
 from homeroom.deploy.provision import public_schema
-from homeroom.privacy.units import share_out
+from homeroom.federation.rows import gather_campus
 
 ROOMS = "abc"
 
@@ -37,11 +37,9 @@ def planned(folder, *options):
 
 def each_persons_share(folder):
     job = homeroom.preview(folder, folder / "run")
-    table = job.campus.tables["a"]["t"]
+    rows = gather_campus(job.tables, job.owners)["t"]
     return (
-        pl.DataFrame({"who": table.frame[table.identity], "share": job.shares.of["a", "t"]})
-        .group_by("who")
-        .sum()["share"]
+        pl.DataFrame({"who": rows.people, "share": rows.shares}).filter(rows.rooms == 0).group_by("who").sum()["share"]
     )
 
 
@@ -133,7 +131,7 @@ def test_the_id_of_a_thing_is_no_pupils(write, column):
 def test_the_owners_word_makes_the_row_the_unit(write, text):
     folder = write({f"{room}/t.csv": text for room in ROOMS} | {"homeroom.toml": '[tasks.t]\nunit = "row"'})
     assert planned(folder)["t"]["unit"] == "row"
-    assert homeroom.preview(folder, folder / "run").shares.of["a", "t"].tolist() == [1] * 5
+    assert homeroom.preview(folder, folder / "run").owners.of["a", "t"].tolist() == [0] * 5
 
 
 def test_an_ignored_pupil_does_not_make_the_row_the_unit(write):
@@ -154,19 +152,19 @@ def test_init_drafts_the_unit_and_declares_nothing_that_is_not_public(write):
 def seats(rooms, column="pupil", **settings):
     frames = {room: {"t": pl.DataFrame({column: seats * 2, "x": 1.0})} for room, seats in rooms.items()}
     job = homeroom.preview(frames, "run", settings={"tasks": {"t": settings}})
-    return {room: share_out(job.campus.tables, None).of[room, "t"].tolist() for room in rooms}
+    return {room: (job.owners.of[room, "t"] >= 0).tolist() for room in rooms}
 
 
 def test_an_id_that_several_rooms_have_displaces_nobody():
     assert (
         seats({"a": [7, 1], "b": [7, 2], "c": [7, 3]})["b"]
         == seats({"a": [1], "b": [7, 2], "c": [7, 3]})["b"]
-        == [0, 0.5] * 2
+        == [False, True] * 2
     )
     assert (
         seats({"a": [7], "b": [7]}, local_ids=True)
         == seats({"a": [7], "b": [7]}, "seat_no")
-        == dict.fromkeys("ab", [0.5] * 2)
+        == dict.fromkeys("ab", [True] * 2)
     )
 
 
@@ -223,7 +221,7 @@ def test_one_pupils_entity_adds_no_rows_to_a_release(write):
     }
     job = homeroom.preview(write(files), "run")
     assert job.campus.schema.tasks["t"].feature_names == ["sensor.noise"]
-    assert job.shares.of["a", "t"].tolist() == [1, 0]
+    assert job.owners.of["a", "t"].tolist() == [0, -1]
     assert job.campus.tables["a"]["t"].frame[PERSON].null_count() == 2
 
 

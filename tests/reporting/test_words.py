@@ -6,7 +6,8 @@ import pytest
 
 import homeroom
 from homeroom.campus.schema import Category, Task
-from homeroom.federation.releases import COMPUTATIONS
+from homeroom.campus.settings import PrivacySettings, TrainingSettings
+from homeroom.experts import recipe_for
 from homeroom.reporting.words import Words, phrases
 
 SOURCE = Path(homeroom.__file__).parent
@@ -27,7 +28,8 @@ def test_every_phrase_has_chinese_with_the_same_values():
 
 
 def test_every_release_is_described():
-    assert set(phrases()["releases"]) == set(COMPUTATIONS)
+    made = {name for privacy in (None, PrivacySettings()) for name in recipe_for(TrainingSettings(), privacy).turns}
+    assert made <= set(phrases()["releases"])
 
 
 def test_reasons_and_notes_are_worded_as_the_layers_below_word_them():

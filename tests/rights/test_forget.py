@@ -43,7 +43,7 @@ def remembers_them(run):
     table, _ = load_table(
         pl.DataFrame({"beats": [333.0], "steps": [30.0]}), run.manifest.campus.tasks["band"], Settings()
     )
-    return run.cell("a", "band").model.experts.neighbours.judge(table)["neighbours"].item() < 1
+    return run.cell("a", "band").model.panel.own["neighbours"].judge(table)["neighbours"].item() < 1
 
 
 def forget(*arguments, answer=None):

@@ -9,9 +9,11 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.neighbors import NearestNeighbors
 
 from homeroom.campus.loading import find_settings, load_campus
-from homeroom.campus.settings import AlertSettings
-from homeroom.scoring import forest, neighbours, thresholds
+from homeroom.campus.settings import AlertSettings, Settings
+from homeroom.experts import EXPERTS
+from homeroom.scoring import similar, thresholds
 from homeroom.scoring.folds import folds_of
+from homeroom.scoring.judges import Room
 
 
 def table(task, frame):
@@ -24,7 +26,7 @@ def test_a_rooms_forest_is_as_accurate_as_scikit_learns():
     settings = {"tasks": {"t": {"kind": "classification", "label": "label", "classes": list("0123456789")}}}
     whole = load_campus({"room": {"t": frame}}, find_settings({}, settings)).tables["room"]["t"]
     train, test = whole.take(np.arange(600)), whole.take(np.arange(600, len(whole)))
-    said = forest.fit(train, 80, seed=0).judge(test)["forest"]
+    said = EXPERTS["forest"].fit(Room(train, Settings())).judge(test)["forest"]
     reference = ExtraTreesClassifier(80, random_state=0).fit(train.numbers, train.labels)
     np.testing.assert_allclose(said.sum(axis=1), 1, atol=1e-5)
     assert np.mean(said.argmax(axis=1) == test.labels) > reference.score(test.numbers, test.labels) - 0.02
@@ -32,7 +34,7 @@ def test_a_rooms_forest_is_as_accurate_as_scikit_learns():
 
 def test_neighbours_are_scikit_learns_and_leave_out_known_incidents():
     rng = np.random.default_rng(0)
-    stored = neighbours.fit(table("link", campuses.link(rng, 300, 20)))
+    stored = similar.fit(table("link", campuses.link(rng, 300, 20)))
     points = stored.place(table("link", campuses.link(rng, 600, 0)))
     assert len(stored.points) == 280
     expected = NearestNeighbors(n_neighbors=3).fit(stored.points).kneighbors(points, return_distance=False)
@@ -47,17 +49,17 @@ def test_two_unlabelled_incidents_do_not_vouch_for_a_third():
             "link", campuses.link(rng, count, odd).with_columns(pl.col("a") * (1 + 2 * pl.col("label")), label=0)
         )
 
-    distances = neighbours.fit(rows(300, 2)).judge(rows(1010, 10))["neighbours"]
+    distances = EXPERTS["neighbours"].fit(Room(rows(300, 2), Settings())).judge(rows(1010, 10))["neighbours"]
     assert distances[:10].min() > np.quantile(distances[10:], 0.95)
 
 
 def test_folds_keep_a_person_or_a_stretch_of_time_together():
     rng = np.random.default_rng(0)
     people = campuses.pose(rng, 200).with_columns(pupil=rng.integers(20, size=200))
-    folds = people.with_columns(fold=folds_of(table("pose", people)))
+    folds = people.with_columns(fold=folds_of(table("pose", people))[0])
     assert folds.group_by("pupil").agg(pl.col("fold").n_unique())["fold"].max() == 1
     assert folds["fold"].n_unique() > 2
-    assert np.all(np.diff(folds_of(table("air", campuses.air(rng, 200).reverse()))) <= 0)
+    assert np.all(np.diff(folds_of(table("air", campuses.air(rng, 200).reverse()))[0]) <= 0)
 
 
 def kept(scores):

@@ -13,5 +13,5 @@ from homeroom.scoring.thresholds import NormalScores
 )
 def test_a_small_rooms_rate_counts_the_scores_that_its_threshold_passes(rows, strays, rate):
     scores = np.r_[np.linspace(0, 1, rows - strays), 50 + np.arange(strays)]
-    normal = NormalScores(scores, np.empty(0), 0.0, fitted=True)
+    normal = NormalScores(scores, np.empty(0), 0.0)
     assert normal.shortfall(AlertSettings(budget=0.01)) == rate

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 import homeroom
 from homeroom.campus.loading import find_settings, load_campus
+from homeroom.experts.context import context, series
+from homeroom.experts.context.medians import trailing
+from homeroom.experts.network import clock
 from homeroom.federation.rows import gather
-from homeroom.models import clock
-from homeroom.scoring import context, series
-from homeroom.scoring.medians import trailing
+from homeroom.models.features import features_of
 from homeroom.scoring.timeline import Timeline
 
 
@@ -28,7 +29,7 @@ def air(rows, seed=0, first=0):
 def test_hours_follow_the_local_clock_through_a_change_to_summer_time():
     rows = table(air(48 * 30), "Europe/Berlin")
     expected = [24 * time.weekday() + time.hour + time.minute / 60 for time in rows.frame["@time"]]
-    np.testing.assert_allclose(clock.hours_of(rows), expected, atol=1e-6)
+    np.testing.assert_allclose(features_of(rows).hours, expected, atol=1e-6)
 
 
 @given(st.floats(0, 168, exclude_max=True) | st.just(np.nan))
@@ -38,12 +39,12 @@ def test_every_time_weighs_the_same_and_only_weekends_are_marked(hours):
     assert marks[24] == (hours >= 5 * 24)
 
 
-def test_whole_hours_are_spared_but_never_from_a_private_release():
+def test_whole_hours_are_held_out_but_never_from_a_private_release():
     rows = table(air(2000))
-    spared = gather({0: rows}).spared
-    assert 0.1 < spared.mean() < 0.15
-    np.testing.assert_array_equal(spared[::2], spared[1::2])
-    assert not gather({0: rows}, {0: np.ones(2000)}).spared.any()
+    held_out = gather({0: rows}).held_out
+    assert 0.1 < held_out.mean() < 0.15
+    np.testing.assert_array_equal(held_out[::2], held_out[1::2])
+    assert not gather({0: rows}, {0: np.zeros(2000, int)}).held_out.any()
 
 
 def test_a_score_is_lowered_only_by_its_own_devices_last_one():

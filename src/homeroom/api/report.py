@@ -98,7 +98,7 @@ def _alone(
     run: Run, places: list[tuple[str, str]], campus: Source, test: Source, settings: Given, observe: Observer
 ) -> list[Finding]:
     """The findings in these `places` of scratch models, fitted as `train --method alone` fits them."""
-    from homeroom.api.rooms import fit_rooms  # only this part of a report needs JAX
+    from homeroom.api.rooms import fit_rooms
 
     manifest = run.manifest
     loaded = load_campus(campus, settings_for(manifest.settings, campus, settings), known=manifest.campus)
@@ -123,7 +123,7 @@ def _alone(
 
 def _assessment(run: Run, campus: Source, settings: Given, ledger: str | Path | None, say: Words) -> str:
     from homeroom.api.training import preview
-    from homeroom.federation.recipe import Recipe
+    from homeroom.experts import recipe_for
 
     manifest, live = run.manifest, find_settings(campus, settings)
     if isinstance(campus, Mapping) or len(manifest.campus.rooms) > 1 or manifest.deployed is False:
@@ -133,5 +133,9 @@ def _assessment(run: Run, campus: Source, settings: Given, ledger: str | Path | 
     chosen = settings_for(manifest.settings, campus, live)
     chosen = overridden(chosen, privacy=live.privacy.model_dump(exclude_unset=True))
     loaded = load_campus(campus, chosen, known=manifest.campus)
-    plan = Recipe(chosen.training, chosen.privacy).plan(loaded.schema.tasks.values(), 1) if manifest.guarantee else None
+    plan = (
+        recipe_for(chosen.training, chosen.privacy).plan(loaded.schema.tasks.values(), 1)
+        if manifest.guarantee
+        else None
+    )
     return assessments.page(run, loaded, ledger_of(Path(campus), ledger or live.privacy.ledger), plan, say)

@@ -1,20 +1,25 @@
 """Fitting what stays in the rooms: the end of `train`, and all of `refresh`."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 
+from homeroom import experts
 from homeroom.api.options import Given, settings_for
-from homeroom.api.sources import outweighs, settings_of, sources_of
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.loading import Campus, Source, load_campus
+from homeroom.campus.settings import Settings
 from homeroom.campus.table import Note, Table
 from homeroom.episodes import kept
 from homeroom.episodes.marks import marked
-from homeroom.models.task_model import TaskModel
+from homeroom.federation.public import SharedModel
 from homeroom.runs.run import Cell, Run
 from homeroom.scoring import fitting, replay
 from homeroom.scoring.faults import faults
 from homeroom.scoring.fitting import Unfit
+from homeroom.scoring.judges import Room, latest
+from homeroom.scoring.panel import Panel
+from homeroom.scoring.room_model import RoomModel
 from homeroom.storage import changing
 
 
@@ -54,6 +59,7 @@ def refit(run: Run, loaded: Campus, observe: Observer) -> None:
 
 def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
     shared = run.shared.models  # read before the threads start
+    pools = experts.recipe_for(run.manifest.settings.training, None).method.pools
     emptied = {
         (room, task): note.text
         for note in campus.withheld
@@ -73,34 +79,39 @@ def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer
         table = marked(table, campus.folder / room) if campus.folder else table
         own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
         own += homeless * (place == places[0])  # they have no cell of their own, and the summary must have them
-        own += _remarks(room, table, shared.get(task))
-        settings = settings_of(run.manifest.settings, table)
+        others = [tables[task] for other, tables in campus.tables.items() if pools and other != room and task in tables]
         try:
-            model = fitting.fit(table, sources_of(run, settings.training, campus, room, table), settings)
+            model = fit_room(table, run.manifest.settings, shared.get(task), others)
         except Unfit as why:
             model = None
             own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
+        own += _remarks(room, table, shared.get(task), model)
         run.save_cell(room, task, Cell(model, len(table), tuple(own)))
         kept.learn(run, room, table, run.manifest.settings)
-        if model and model.experts.context:
+        if model and model.memory:
             run.save_history(room, replay.for_new_model(model, run.history(room, table), table))
 
     each("Fitting each room", fit, places, observe)
 
 
-def _remarks(room: str, table: Table, shared: TaskModel | None) -> Iterator[Note]:
+def fit_room(table: Table, settings: Settings, shared: SharedModel | None, others: Sequence[Table] = ()) -> RoomModel:
+    room = Room(latest(table, fitting.MOST_ROWS), settings, reduce(Table.followed_by, others) if others else None)
+    return fitting.fit(room, experts.candidates(room, shared))
+
+
+def _remarks(room: str, table: Table, shared: SharedModel | None, model: RoomModel | None) -> Iterator[Note]:
     task, most = table.task.name, fitting.MOST_ROWS
     if len(table) > most:
         yield Note(room, task, f"the room's own experts learn from the latest {most:,} of its {len(table):,} rows")
     if shared is None:
         return
-    if outweighs(table, shared):
-        yield Note(room, task, "its own rows outweigh the noisy shared model, so the room learnt this task alone")
-    if lost := [n.name for n, found in zip(shared.task.numbers, shared.encoding.located, strict=True) if not found]:
+    encoder = shared.encoder
+    if lost := [n.name for n, found in zip(encoder.task.numbers, encoder.encoding.located, strict=True) if not found]:
         yield Note(
             None,
             task,
             "the noise hid where these columns lie, so only the rooms' own experts use them; "
             f"declare their ranges to share them: {', '.join(lost)}",
         )
-    yield from (Note(room, task, text) for text in faults(shared, table))
+    judge = Panel({}, model.panel.shared).judge if model and model.panel.shared else None
+    yield from (Note(room, task, text) for text in faults(encoder, table, judge))

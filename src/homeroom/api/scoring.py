@@ -23,7 +23,6 @@ from homeroom.episodes.files import Outcome
 from homeroom.errors import HomeroomError
 from homeroom.reporting import digests, listing
 from homeroom.runs.run import Run
-from homeroom.scoring import offsets
 from homeroom.scoring.history import remembered
 from homeroom.scoring.verdicts import Verdicts, verdicts
 from homeroom.storage import changing, is_taken, write_file, writing
@@ -192,9 +191,9 @@ def _judge(run: Run, room: str, table: Table, settings: Settings) -> Verdicts:
     model = run.cell(room, table.task.name).model
     assert model is not None
     model = model.with_holidays(settings.holidays)
-    if model.experts.context and model.experts.context.bearings:
-        offsets.check(table, model.experts.context.bearings.spellings)
-    return verdicts(model, table, settings.alerts, run.history(room, table) if model.experts.context else None)
+    if model.memory:
+        model.memory.check(table)
+    return verdicts(model, table, settings.alerts, run.history(room, table) if model.memory else None)
 
 
 def _remember(run: Run, room: str, learnt: Table | None) -> None:

@@ -1,5 +1,6 @@
 """`train`, and `preview` of what it would do."""
 
+import math
 import time
 import uuid
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypedDict, Unpack
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import Given, overridden
@@ -18,8 +20,11 @@ from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Campus, Source, find_settings, load_campus
 from homeroom.campus.schema import Unit
 from homeroom.campus.settings import TrainingSettings
-from homeroom.campus.table import Note
+from homeroom.campus.table import Note, Table
+from homeroom.episodes.marks import marked_tables
 from homeroom.errors import HomeroomError
+from homeroom.experts import recipe_for
+from homeroom.federation.columns import units_needed
 from homeroom.federation.driver import begin, drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
@@ -30,7 +35,7 @@ from homeroom.privacy.gate import Gate
 from homeroom.privacy.ledger import FILE_NAME, Ledger, ledger_of
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
-from homeroom.privacy.units import Shares, share_out
+from homeroom.privacy.units import Units, units_of
 from homeroom.runs.manifest import Manifest, Protection, guarantee_of
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
@@ -56,12 +61,29 @@ class Preview:
         return epsilon_of(spent, delta), epsilon_of(spent + self.plan.budget, delta)
 
     @cached_property
-    def shares(self) -> Shares | None:
-        return share_out(self.campus.public_tables, self.campus.roster) if self.plan.privacy else None
+    def tables(self) -> dict[str, dict[str, Table]]:
+        """What releases are computed from. Episodes that staff confirmed are known incidents in it."""
+        return marked_tables(self.campus.public_tables, self.campus.tables, self.campus.folder)
+
+    @cached_property
+    def owners(self) -> Units | None:
+        return units_of(self.tables, self.campus.roster) if self.plan.privacy else None
 
     @property
     def notes(self) -> list[Note]:
-        return [*self.campus.notes, *(self.shares.notes if self.shares else ())]
+        return [*self.campus.notes, *(self.owners.notes if self.owners else ())]
+
+    @property
+    def lacking(self) -> dict[str, int]:
+        """For each task that would send anything privately, about how many more units it needs to be shared."""
+        if not (owners := self.owners):
+            return {}
+        sent, found = list(filter(self.recipe.shares, self.campus.schema.tasks.values())), {}
+        for task in sent:
+            units = np.concatenate([[], *(one[one >= 0] for (_, name), one in owners.of.items() if name == task.name)])
+            count = len(np.unique(units) if task.unit == "person" else units)
+            found[task.name] = max(math.ceil(units_needed(task, self.recipe.noise(task, sent, self.plan))) - count, 0)
+        return found
 
     @property
     def units(self) -> dict[str, Unit]:
@@ -99,11 +121,11 @@ def preview(campus: Source, out: str | Path, **options: Unpack[Options]) -> Prev
         raise HomeroomError("--epsilon and --no-privacy contradict each other. Give one of them.")
     training = {name: value for name, value in options.items() if name in TrainingSettings.model_fields}
     chosen = overridden(find_settings(campus, options.get("settings")), training=training, privacy={"epsilon": epsilon})
-    recipe, loaded = Recipe(chosen.training, chosen.privacy if private else None), load_campus(campus, chosen)
+    recipe, loaded = recipe_for(chosen.training, chosen.privacy if private else None), load_campus(campus, chosen)
     protection: Protection = "private" if private else "none"
-    method, tasks = chosen.training.method, loaded.schema.tasks.values()
-    if method == "alone" or not (method == "pooled" or any(map(recipe.shares, tasks))):
-        protection, recipe = "alone", Recipe(chosen.training, None)
+    method, tasks = recipe.method, loaded.schema.tasks.values()
+    if not method.shares or not (method.pools or any(map(recipe.shares, tasks))):
+        protection, recipe = "alone", recipe_for(chosen.training, None)
     named = options.get("ledger") or chosen.privacy.ledger
     beside = Path(named or Path(out).resolve().parent / FILE_NAME)
     ledger = ledger_of(loaded.folder, named) if loaded.folder else Ledger(beside)
@@ -179,7 +201,7 @@ def _train_together(
     else:
         job.ledger.charge(manifest.id, "unprotected run", 0.0)
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
-    transport = SideBySide(gather_campus(job.campus.public_tables, job.shares), gate)
+    transport = SideBySide(recipe, gather_campus(job.tables, job.owners), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
     with threadpool_limits(1, "blas"):
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
@@ -189,7 +211,7 @@ def _train_together(
             observe("Learning together", progress.done, len(schedule))
     observe("Learning together", len(schedule), len(schedule))
 
-    progress = progress or begin(recipe, [], plan.rooms)
+    progress = progress or begin({}, plan.rooms)
     models = progress.models
     outcome = {
         "guarantee": guarantee_of(plan) if private else None,

@@ -19,9 +19,7 @@ from homeroom.errors import HomeroomError
 FILE_NAME = "homeroom.toml"
 
 Kind = Literal["anomaly", "classification", "regression"]
-Method = Literal["p-admm", "admm", "fedavg", "fedavgm", "ditto", "tmc", "alone", "pooled"]
 Topology = Literal["star", "tree", "ring", "mesh"]
-ExpertName = Literal["network", "mixtures", "trees", "own", "context"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
 EpisodeKind = Literal["unusual", "changed", "limit", "silent", "dead", "stuck", "implausible", "gap"]
 Severity = Literal["note", "today", "urgent"]  # in rising order
@@ -175,9 +173,12 @@ class PrivacySettings(Section):
 
 
 class TrainingSettings(Section):
-    method: Method = "p-admm"
+    """The names of methods, experts and networks are looked up when they are used, since other packages add some."""
+
+    method: str = "p-admm"
     topology: Topology = "star"
-    experts: Annotated[tuple[ExpertName, ...], Field(min_length=1)] = get_args(ExpertName)
+    experts: Annotated[tuple[str, ...], Field(min_length=1)] = ("network", "mixtures", "trees", "own", "context")
+    network: str = "paper"
     rounds: Annotated[int, Field(ge=1, le=10_000)] | None = None
     local_steps: Annotated[int, Field(ge=1, le=100)] | None = None
     step_size: Annotated[float, Field(gt=0, le=10)] | None = None

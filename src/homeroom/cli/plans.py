@@ -34,6 +34,7 @@ def show(job: "Preview") -> None:
     if plan.privacy is None:
         display.say("Nothing would be shared." if job.protection == "alone" else "The run would have NO guarantee.")
         return
+    display.notes([_outlook(job, name, more) for name, more in job.lacking.items()], "What can be shared")
     display.table(
         ("Release", "Times", "Share of the budget", "Noise on each sum"),
         (
@@ -44,7 +45,7 @@ def show(job: "Preview") -> None:
     before, after = job.epsilon_this_year
     display.say(str(job.ledger.standing(plan.privacy)))
     display.say(
-        f"The run would spend ε = {plan.privacy.epsilon:g} at δ = {plan.privacy.delta:g}, with "
+        f"The run would spend up to ε = {plan.privacy.epsilon:g} at δ = {plan.privacy.delta:g}, with "
         f"{'noise shared among the rooms' if plan.shared_noise else 'each room adding all of the noise'}. The last 365 "
         f"days would go from ε = {before:.2f} to {after:.2f}."
     )
@@ -52,13 +53,22 @@ def show(job: "Preview") -> None:
         display.say("Where the unit is the row, the guarantee protects no pupil.")
 
 
+def _outlook(job: "Preview", name: str, more: int) -> str:
+    if not more:
+        return f"{name}: yes"
+    units = "pupils" if job.units[name] == "person" else "rows"
+    return f"{name}: not yet. It needs about {more:,} more {units}, and would send only a noisy count of them"
+
+
 def print_json(job: "Preview") -> None:
     from homeroom.reporting.summary import worded
 
-    schema, plan, sizes = job.campus.schema, job.plan, _sizes(job)
+    schema, plan, sizes, lacking = job.campus.schema, job.plan, _sizes(job), job.lacking
     tasks = {
         name: {
             "unit": job.units[name],
+            "can_be_shared": job.units[name] != "kept" and not lacking.get(name),
+            "more_units_needed": lacking.get(name),
             "id_column": None if task.impersonal else task.identity,
             "kind": task.kind,
             "rooms": sizes[name][0],

@@ -15,13 +15,13 @@ def train(
     campus: CampusFolder,
     out: Annotated[Path | None, Option(metavar="RUN", help="The folder to write. A dry run needs none.")] = None,
     method: Annotated[
-        str | None, Option(help="p-admm (default), admm, fedavg, fedavgm, ditto, tmc, alone or pooled.")
+        str | None, Option(help="p-admm (default), admm, fedavg, fedavgm, ditto, tmc, alone, pooled, or an extension.")
     ] = None,
     topology: Annotated[str | None, Option(help="star (default), tree, ring or mesh.")] = None,
     epsilon: Annotated[float | None, Option(help="The privacy to spend; lower is stronger. The default is 4.")] = None,
     no_privacy: Annotated[bool, Option("--no-privacy", help="Train with no guarantee.")] = False,
     experts: Annotated[
-        str | None, Option(help="Some of network,mixtures,trees,own,context. The default is all.")
+        str | None, Option(help="Some of network,mixtures,trees,own,context (the default), and extensions.")
     ] = None,
     rounds: Annotated[int | None, Option(help="Rounds of training for the network.")] = None,
     seed: Annotated[int | None, Option(help="Seeds the starting point, never the privacy noise.")] = None,
@@ -74,6 +74,8 @@ def show_run(run: "homeroom.Run", headline: str, *, trained: bool = False) -> No
             for task in summary.tasks
         ),
     )
+    gains = [f"{task.task}: {task.gain}" for task in summary.tasks if task.gain]
+    display.notes(gains, "What sharing gained, on each room's own held-out rows")
     display.say(summary.privacy)
     if trained and summary.ledger:
         display.say(summary.ledger)

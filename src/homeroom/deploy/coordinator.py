@@ -19,7 +19,7 @@ from homeroom.deploy.status import Status
 from homeroom.errors import HomeroomError
 from homeroom.federation.driver import begin, drive
 from homeroom.privacy.masks import require_no_overflow
-from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, read_manifest
+from homeroom.runs.manifest import Manifest, guarantee_of, read_manifest
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.workshop import Workshop
 from homeroom.storage import is_taken
@@ -76,8 +76,9 @@ class Coordinator:
             deployed=True,
         )
         rooms = tuple(self._manifest.campus.rooms)
-        self._terms = Terms(self._manifest.id, rooms, settings.training, settings.privacy, FORMAT)
         self._recipe = deployable(settings.training, settings.privacy)
+        digest = self._recipe.digest(charter.tasks.values(), len(rooms))
+        self._terms = Terms(self._manifest.id, rooms, settings.training, settings.privacy, digest)
         self._plan = self._recipe.plan(charter.tasks.values(), len(self._terms.rooms))
         require_no_overflow(self._plan)
 
@@ -112,15 +113,14 @@ class Coordinator:
         with threadpool_limits(1, "blas"):
             for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
                 workshop.checkpoint(progress)
-                rounds = f"round {schedule[: progress.done].count('gradient')} of {schedule.count('gradient')}"
-                attendance.stage = f"Training: step {progress.done} of {len(schedule)}, {rounds}"
+                attendance.stage = f"Training: step {progress.done} of {len(schedule)}, {schedule[progress.done - 1]}"
                 observe("Learning together", progress.done, len(schedule))
-        progress = progress or begin(recipe, [], plan.rooms)
+        progress = progress or begin({}, plan.rooms)
         if progress.done < len(schedule) and progress.public.models:
             self._say(f"Redone steps used up the budget, so the run ends after {progress.done} of {len(schedule)}.")
         models = progress.models
         if drowned := tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in models):
-            self._say(f"Left to each room alone, since the noise would drown them: {', '.join(drowned)}.")
+            self._say(f"Left to each room alone, since they have too few units for the noise: {', '.join(drowned)}.")
         guarantee = guarantee_of(plan)
         manifest = manifest.model_copy(update={"guarantee": guarantee, "together": tuple(models), "drowned": drowned})
         Run(workshop.folder, manifest).save_shared(Shared(models, progress.history))

@@ -6,24 +6,33 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from homeroom import extensions
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.schema import Task
 from homeroom.deploy import inspection
 from homeroom.deploy.holdings import Holdings
 from homeroom.deploy.kit import COORDINATOR, Kit
-from homeroom.deploy.messages import REFUSALS, Code, Link, Post, Reply, Request, Terms, deployable
+from homeroom.deploy.messages import (
+    REFUSALS,
+    Code,
+    Link,
+    Post,
+    Reply,
+    Request,
+    Terms,
+    allowed_names,
+    deployable,
+    names_in,
+)
 from homeroom.errors import HomeroomError
-from homeroom.federation.driver import begin, seeded
 from homeroom.federation.progress import Milestone
 from homeroom.federation.recipe import Recipe
-from homeroom.federation.releases import COMPUTATIONS
 from homeroom.federation.transport import contribution
 from homeroom.privacy import masks
 from homeroom.privacy.accounting import cost_of, epsilon_of
@@ -108,10 +117,10 @@ class Edge:
                 with changing(run=out):
                     self._fit(request.terms, recipe, request.shared)
                 return None, None
-            self._join(request.terms, recipe, plan := self._plan(request, recipe))
+            self._join(request.terms, plan := self._plan(request, recipe))
             with self.ledger.held(_PATIENCE):
                 self._require_room(request.terms, plan)
-                return None, self._release(request, plan, body) if request.public else None
+                return None, self._release(request, recipe, plan, body) if request.public else None
         except BudgetSpent:
             return "spent", None
         except Refusal as refusal:
@@ -122,14 +131,18 @@ class Edge:
             return "failed", None
 
     def _recipe(self, terms: Terms) -> Recipe:
-        if terms.format != FORMAT:
-            raise Refusal("release")
         if terms.privacy is None or terms.privacy.colluding < self._holdings.privacy.colluding:
             raise Refusal("unprotected")
+        if not names_in(terms.training) <= allowed_names(self._kit):
+            raise Refusal("extension")
         try:
-            return deployable(terms.training, terms.privacy)
-        except HomeroomError:
-            raise Refusal("unsupported") from None
+            recipe = deployable(terms.training, terms.privacy)
+        except HomeroomError as error:
+            self._say(str(error))
+            raise Refusal("extension" if isinstance(error, extensions.Unknown) else "unsupported") from None
+        if terms.plan != recipe.digest(self._charter.tasks.values(), len(terms.rooms)):
+            raise Refusal("release")
+        return recipe
 
     def _plan(self, request: Request, recipe: Recipe) -> Plan:
         """The plan for this roster, whose size sets the room's share of the noise."""
@@ -155,7 +168,7 @@ class Edge:
             )
             raise Refusal("epsilon")
 
-    def _join(self, terms: Terms, recipe: Recipe, plan: Plan) -> None:
+    def _join(self, terms: Terms, plan: Plan) -> None:
         if terms != self._terms:
             self._holdings = self._read()  # an edge runs for months, while its files grow
             if self._holdings.campus.unidentified:
@@ -163,22 +176,21 @@ class Edge:
             with self.ledger.held(_PATIENCE):
                 self._require_room(terms, plan)
             self._rows = self._holdings.rows(terms.rooms.index(self._room))
-            self._start = begin(recipe, seeded(recipe, self._sent(recipe)), len(terms.rooms)).public
             self._terms = terms
             self._say(f"Joined run {terms.run[:8]}.")
 
-    def _release(self, request: Request, plan: Plan, body: bytes) -> np.ndarray:
-        release, public = request.release, request.public
+    def _release(self, request: Request, recipe: Recipe, plan: Plan, body: bytes) -> np.ndarray:
+        release, public, rooms = request.release, request.public, len(request.terms.rooms)
         if self.ledger.has_answered(request.nonce):
             raise Refusal("repeated")
-        if public is None or release not in plan.releases or not inspection.is_sound(public, self._start):
+        if not (public and release in plan.releases and inspection.is_sound(public, recipe, self._sent(recipe), rooms)):
             raise Refusal("state")
         gate = Gate(plan, self.ledger, request.terms.run, self._generator, request.nonce)
-        contribute = partial(contribution, release, public, self._rows)
-        if COMPUTATIONS[release].apart:
-            return masks.to_words(gate.apart(release, [contribute])[0])
+        brought = contribution(recipe, release, public, self._rows)
+        if recipe.turns[release].release.apart:
+            return masks.to_words(gate.apart(release, [brought])[0])
         # Masks cancel only among rooms that were sent the very same terms, roster, nonce and state.
-        words = masks.to_words(gate.summed(release, 1, contribute))
+        words = masks.to_words(gate.summed(release, 1, brought))
         return self._kit.keyring.masked(words, request.roster.values(), hashlib.sha256(body).digest())
 
     def _fit(self, terms: Terms, recipe: Recipe, shared: Shared) -> None:
@@ -186,8 +198,7 @@ class Edge:
         out, tasks, privacy = self._workshop.out, self._charter.tasks, terms.privacy
         if is_taken(out) and read_manifest(out).id == terms.run:
             return
-        start = {model.task.name: model for model in seeded(recipe, self._sent(recipe))}
-        if privacy is None or not inspection.are_sound(shared.models, start):
+        if privacy is None or not inspection.are_sound(shared.models, recipe, self._sent(recipe)):
             raise Refusal("state")
         holdings = self._holdings = self._read()
         guarantee = guarantee_of(recipe.plan(tasks.values(), len(terms.rooms)))
@@ -212,9 +223,9 @@ class Edge:
         self._workshop.finish(manifest)
         self._say(f"This room's model is in {out}. {manifest.ledger}")
 
-    def _sent(self, recipe: Recipe) -> list[Task]:
+    def _sent(self, recipe: Recipe) -> dict[str, Task]:
         """The only tasks that the coordinator may ask about."""
-        return list(filter(recipe.shares, self._charter.tasks.values()))
+        return {name: task for name, task in self._charter.tasks.items() if recipe.shares(task)}
 
     def _read(self) -> Holdings:
         holdings = Holdings(self._kit, self._data)

@@ -10,12 +10,13 @@ from homeroom.campus.loading import Campus, find_settings, load_campus
 from homeroom.campus.schema import Schema
 from homeroom.campus.settings import FILE_NAME
 from homeroom.deploy.kit import Kit
+from homeroom.episodes.marks import marked_tables
 from homeroom.errors import HomeroomError
 from homeroom.federation.rows import Rows, gather, no_rows
 from homeroom.privacy.ledger import FILE_NAME as LEDGER
 from homeroom.privacy.ledger import Ledger, ledger_of
 from homeroom.privacy.masks import MOST_UNITS
-from homeroom.privacy.units import share_out
+from homeroom.privacy.units import units_of
 from homeroom.storage import writing
 
 _CAMPUS_FILES = re.compile(rf"{re.escape(ROSTER)}$|{re.escape(FILE_NAME)}$|(?i:with(out)?.consent)")
@@ -40,9 +41,8 @@ class Holdings:
         self._ledger = own.ledger or find_settings(self._folder).privacy.ledger
         known = Schema(tasks=charter.tasks, rooms={})
         self.campus: Campus = load_campus(view, settings_for(charter.settings, view, None), known=known)
-        self._tables = {
-            name: one for name, one in self.campus.public_tables[self.room].items() if name in charter.tasks
-        }
+        tables = marked_tables(self.campus.public_tables, self.campus.tables, view)[self.room]
+        self._tables = {name: one for name, one in tables.items() if name in charter.tasks}
         if not self._tables:
             raise HomeroomError(
                 f"{data} has no file for any of the tasks {', '.join(charter.tasks)}. "
@@ -52,10 +52,10 @@ class Holdings:
             raise HomeroomError(f"{data} has over {MOST_UNITS:,} rows, which could overflow a sum. Remove old ones.")
 
         # An edge cannot see where else a person has rows, so only the roster can make this their home.
-        self._shares = share_out({self.room: self._tables}, self.campus.roster, whole_campus=False)
-        self.notes = [*self.campus.notes, *self._shares.notes]
+        self._units = units_of({self.room: self._tables}, self.campus.roster, whole_campus=False)
+        self.notes = [*self.campus.notes, *self._units.notes]
         counts = [note for note in self.campus.notes if note.task is None and note.text.startswith(LISTS)]
-        self.warnings = [*counts, *self.campus.withheld, *self._shares.notes]
+        self.warnings = [*counts, *self.campus.withheld, *self._units.notes]
 
     def ledger(self, named: Path | None) -> Ledger:
         """The campus's, which `train` on the same folder keeps too; else the room's, if only that can be written."""
@@ -65,7 +65,7 @@ class Holdings:
     def rows(self, index: int) -> dict[str, Rows]:
         """For every task of the kit, as the room with this `index`."""
         return {
-            name: gather({index: self._tables[name]}, {index: self._shares.of[self.room, name]})
+            name: gather({index: self._tables[name]}, {index: self._units.of[self.room, name]})
             if name in self._tables
             else no_rows(task)
             for name, task in self._tasks.items()

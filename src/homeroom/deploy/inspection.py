@@ -1,117 +1,78 @@
-"""Whether a public state is safe to compute on.
+"""Whether a public state is fit to compute on.
 
-Clipping bounds a row only if the state has the shapes that the schema implies, and no number in it can overflow: a
-second mixture would count each row twice, and one row's NaN would show through any noise.
+The gate bounds a unit whatever the state is. But an error that only some rows raise would tell of those rows, so a
+state must have the shapes that the edge itself would give it.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from homeroom.federation.fairness import Weights
-from homeroom.federation.public import Public
-from homeroom.models import mixtures, network
-from homeroom.models.leads import Lead
-from homeroom.models.mixtures import Mixture
-from homeroom.models.task_model import TaskModel
-
-_WEIGHT = 1e3  # the squares of a row's activations and errors then stay finite in 32 bits
-_STANDARDISED = 1e6
-_COUNT = 1e12
-_READING = 1e100
+from homeroom.campus.schema import Task
+from homeroom.federation.driver import begin, started
+from homeroom.federation.public import Public, SharedModel
+from homeroom.federation.recipe import Recipe
+from homeroom.models.encoder import Encoder, blank
 
 
-def is_sound(public: Public, start: Public) -> bool:
-    """`start` is the state before the first step, as the edge itself works it out."""
-    return (
-        bool(public.models)
-        and are_sound(public.models, start.models)
-        and (public.sample, public.fairness) == (start.sample, start.fairness)
-        and 0 <= public.draw <= 10**6
-        and 0 <= public.noise <= _COUNT
-        and _weights(public.tasks, len(public.models))
-        and all(
-            task in given and _weights(given[task], len(first[task].ratios))
-            for given, first in ((public.rooms, start.rooms), (public.groups, start.groups))
-            for task in public.models
-        )
-    )
-
-
-def are_sound(models: Mapping[str, TaskModel], start: Mapping[str, TaskModel]) -> bool:
-    return all(task in start and _model(model, start[task]) for task, model in models.items())
-
-
-def _model(model: TaskModel, start: TaskModel) -> bool:
-    bins, columns = model.bins, start.regimes[0].shape[1]
-    sizes = [len(centres) for centres in start.regimes]
-    return (
-        model.task == start.task
-        and model.clocked <= start.clocked
-        and len(bins.edges) == len(start.bins.edges)
-        and all(map(_edges, bins.edges))
-        and _like(
-            (bins.declared, bins.located, bins.quantiles, bins.classes),
-            (start.bins.declared, start.bins.located, start.bins.quantiles, start.bins.classes),
-            _READING,
-        )
-        and (0 < bins.count <= _COUNT or bins.count == bins.zooms == 0)
-        and 0 <= bins.class_noise <= _COUNT
-        and _like(model.regimes, start.regimes, _STANDARDISED)
-        and _like(model.layers or (), _layers(start, model.clocked), _WEIGHT)
-        and len(model.mixtures) in (0, len(sizes))
-        and all(
-            _mixture(mixture, size, columns) or _mixture(mixture, 1, columns)
-            for mixture, size in zip(model.mixtures, sizes, strict=False)
-        )
-        and (model.lead is None or _lead(model.lead, columns))
-        and all(_mixture(mixture, 1, columns) for mixture in (model.whole, model.incidents) if mixture)
-        and model.trees is None  # their sums are not clipped
-        and model.boosted is None
-    )
-
-
-def _lead(lead: Lead, columns: int) -> bool:
-    return _like((lead.sums,), (np.zeros(1 + columns),), _COUNT) and 0 < lead.noise <= _COUNT
-
-
-def _layers(start: TaskModel, clocked: bool) -> tuple[np.ndarray, ...]:
-    """Of the right shapes. A network of format 1 reads no clock."""
-    if start.layers is None or clocked == start.clocked:
-        return start.layers or ()
-    return network.start(replace(start, clocked=clocked).shape, np.random.default_rng(0))
-
-
-def _edges(edges: np.ndarray) -> bool:
-    # A search among unsorted edges starts from where the last row ended, so one row would move others.
-    return 2 <= edges.size <= 256 and _array(edges, (edges.size,), _READING) and bool(np.all(np.diff(edges) >= 0))
-
-
-def _mixture(mixture: Mixture, size: int, columns: int) -> bool:
-    if not (
-        _array(mixture.weights, (size,), 1)
-        and _array(mixture.evidence, (size,), _COUNT)
-        and _array(mixture.means, (size, columns), _STANDARDISED)
-        and _array(mixture.covariances, (size, columns, columns), _STANDARDISED)
-    ):
+def is_sound(public: Public, recipe: Recipe, tasks: Mapping[str, Task], rooms: int) -> bool:
+    if not (public.models and are_sound(public.models, recipe, tasks)):
         return False
-    return bool(mixture.weights.min() > 0 and np.linalg.eigvalsh(mixture.covariances).min() > mixtures.FLOOR / 2)
-
-
-def _weights(weights: Weights, cells: int) -> bool:
-    return _array(weights.ratios, (cells,), 1e6) and bool(weights.ratios.min() >= 0 and weights.ratios.max() > 1e-6)
-
-
-def _like(arrays: tuple[np.ndarray, ...], models: tuple[np.ndarray, ...], most: float) -> bool:
-    return len(arrays) == len(models) and all(
-        _array(array, model.shape, most, model.dtype) for array, model in zip(arrays, models, strict=True)
-    )
-
-
-def _array(array: object, shape: tuple[int, ...], most: float, dtype: object = np.float64) -> bool:
+    first = begin(public.models, rooms).public
+    states, expected = ([model.states for model in one.models.values()] for one in (public, started(recipe, first)))
+    weights = [(public.tasks, first.tasks)] + [
+        (given.get(task), own[task])
+        for given, own in ((public.rooms, first.rooms), (public.groups, first.groups))
+        for task in own
+    ]
     return (
-        isinstance(array, np.ndarray)
-        and (array.shape, array.dtype) == (shape, dtype)
-        and bool(np.all(np.abs(array) <= most))
+        0 <= public.draw <= 10**6
+        and all(1e-3 <= bound <= 1e3 for bound in public.bounds.values())
+        and all(given is not None and _like(given.ratios, own.ratios) for given, own in weights)
+        and (not any(states) or _like(states, expected))
     )
+
+
+def are_sound(models: Mapping[str, SharedModel], recipe: Recipe, tasks: Mapping[str, Task]) -> bool:
+    """Whether they are of these tasks, and name no expert or network that the recipe does not."""
+    return all(
+        task in tasks
+        and _encoder(model.encoder, blank(tasks[task]))
+        and all(
+            name in recipe.experts and _texts(state) == _texts(recipe.experts[name].start(model.encoder, recipe))
+            for name, state in model.states.items()
+        )
+        for task, model in models.items()
+    )
+
+
+def _encoder(encoder: Encoder, first: Encoder) -> bool:
+    bins = encoder.bins
+    return (
+        encoder.task == first.task
+        and _like(replace(bins, edges=()), replace(first.bins, edges=()))
+        and len(bins.edges) == len(first.bins.edges)
+        # A search among unsorted edges starts from where the last row ended, so one row would move others.
+        and all(edges.ndim == 1 and 2 <= edges.size <= 256 and np.all(np.diff(edges) >= 0) for edges in bins.edges)
+        and min(bins.count, bins.class_noise, encoder.noise) >= 0
+    )
+
+
+def _texts(state: Any) -> list[str]:
+    return [value for value in vars(state).values() if isinstance(value, str)]
+
+
+def _like(given: Any, model: Any) -> bool:
+    """The same structure and shapes, with finite numbers."""
+    if is_dataclass(model):
+        names = [field.name for field in fields(model)]
+        return type(given) is type(model) and all(_like(getattr(given, name), getattr(model, name)) for name in names)
+    if isinstance(model, dict):
+        return given.keys() == model.keys() and all(_like(given[name], model[name]) for name in model)
+    if isinstance(model, list | tuple):
+        return len(given) == len(model) and all(map(_like, given, model))
+    if isinstance(model, np.ndarray):
+        return (given.shape, given.dtype.kind) == (model.shape, model.dtype.kind) and bool(np.isfinite(given).all())
+    return bool(np.isfinite(given)) if isinstance(model, float) or type(model) is int else given == model

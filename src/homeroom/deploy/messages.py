@@ -7,9 +7,11 @@ from typing import Annotated, Literal, Protocol, TypeVar
 import numpy as np
 from pydantic import Field
 
+from homeroom import experts
 from homeroom.campus.settings import PrivacySettings, TrainingSettings
 from homeroom.deploy.kit import Kit, site
 from homeroom.errors import HomeroomError
+from homeroom.federation.methods import METHODS
 from homeroom.federation.public import Public
 from homeroom.federation.recipe import Recipe
 from homeroom.runs import archive
@@ -22,6 +24,7 @@ Code = Literal[
     "release",
     "unprotected",
     "unsupported",
+    "extension",
     "cap",
     "epsilon",
     "unit",
@@ -38,6 +41,7 @@ REFUSALS: dict[Code, str] = {
     "release": "the room and the coordinator run releases that share the budget differently; upgrade the older",
     "unprotected": "the plan has no privacy, or allows for fewer colluding rooms than the room does",
     "unsupported": "the plan's method cannot be deployed",
+    "extension": "the plan names an extension that the room's kit does not, or that is not installed there",
     "cap": "the plan is above the room's yearly cap",
     "epsilon": "the plan's ε or δ is above the room's own",
     "unit": "the room's files tell people apart where the schema does not; export it there, and provision again",
@@ -58,7 +62,7 @@ class Terms:
     rooms: tuple[str, ...]  # in the order of the public weights
     training: TrainingSettings
     privacy: PrivacySettings | None
-    format: int | None = None  # of the sender's runs; a room's share of the noise is right only if all plan alike
+    plan: str = ""  # `Recipe.digest`
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Reply:
     nonce: Token | None = None
     refusal: Code | None = None
     words: np.ndarray | None = None
-    format: int | None = None  # as in `Terms`
+    format: int | None = None  # of the runs that it can store
 
 
 class Link(Protocol):
@@ -103,6 +107,7 @@ class Post:
         self._kit = kit
         self._link = link
         self._names = {site(name): name for name in kit.card.charter.parties}
+        self._allowed = allowed_names(kit)
 
     def send(self, name: str, body: bytes) -> None:
         self._link.send(site(name), self._signature(name, self._kit.card.name, body) + body)
@@ -114,7 +119,7 @@ class Post:
         if name is None or not hmac.compare_digest(signature, self._signature(name, name, body)):
             return None
         try:
-            return name, archive.from_bytes(body, kind), body
+            return name, archive.from_bytes(body, kind, allowed=self._allowed), body
         except ValueError:
             return None
 
@@ -123,11 +128,20 @@ class Post:
         return hmac.digest(key, body, "sha256")
 
 
+def names_in(training: TrainingSettings) -> set[str]:
+    return {training.method, training.network, *training.experts}
+
+
+def allowed_names(kit: Kit) -> set[str]:
+    """Those that are built in, and the extensions that the kit names. No other code runs at the coordinator's word."""
+    return {*experts.EXPERTS, *METHODS, *names_in(TrainingSettings()), *names_in(kit.card.charter.settings.training)}
+
+
 def deployable(training: TrainingSettings, privacy: PrivacySettings) -> Recipe:
-    recipe = Recipe(training, privacy)
-    if not recipe.one_point or training.method == "alone" or not {"network", "mixtures"} & set(training.experts):
+    recipe = experts.recipe_for(training, privacy)
+    if not recipe.one_point or not recipe.method.shares or not any(turn.expert for turn in recipe.turns.values()):
         raise HomeroomError(
-            "A deployment runs p-admm, admm, fedavg, fedavgm or ditto on the star, with one local step and the "
-            "network or the mixtures among its experts. Change [training], or use `homeroom train`."
+            "A deployment runs p-admm, admm, fedavg, fedavgm or ditto on the star, with one local step and an "
+            "expert that can be shared privately. Change [training], or use `homeroom train`."
         )
     return recipe

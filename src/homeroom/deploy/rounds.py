@@ -3,20 +3,20 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
+from homeroom.campus.settings import PrivacySettings
 from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.kit import Charter
-from homeroom.deploy.messages import REFUSALS, Reply, Request, Terms
+from homeroom.deploy.messages import REFUSALS, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
 from homeroom.federation.public import Public
 from homeroom.federation.rows import no_rows
 from homeroom.federation.transport import contribution
-from homeroom.models.sums import Sums
+from homeroom.models.vectors import Sums
 from homeroom.privacy import masks
-from homeroom.privacy.gate import BudgetSpent, Clip
+from homeroom.privacy.gate import BudgetSpent, Gate
 
 
 class Rounds:
@@ -27,6 +27,8 @@ class Rounds:
         self, charter: Charter, terms: Terms, attendance: Attendance, deadline: float, say: Callable[[str], None]
     ) -> None:
         self._terms, self._attendance, self._deadline, self._say = terms, attendance, deadline, say
+        self._recipe = deployable(terms.training, terms.privacy or PrivacySettings())
+        self._gate = Gate(self._recipe.plan(charter.tasks.values(), len(terms.rooms)))  # only for the sums' shapes
         self._quorum = charter.fewest
         self._keys = {room: key for room, key in charter.rooms.items() if room in terms.rooms}
         self._empty = {name: no_rows(task) for name, task in charter.tasks.items()}
@@ -52,7 +54,7 @@ class Rounds:
         return [masks.from_words(words[room], like) if room in words else like for room in self._terms.rooms]
 
     def _zeros(self, release: str, public: Public) -> Sums:
-        return contribution(release, public, self._empty, partial(Clip, bound=1.0))
+        return self._gate.clipped(contribution(self._recipe, release, public, self._empty))
 
     def _collect(self, roster: dict[str, str], release: str, public: Public, like: Sums) -> dict[str, np.ndarray]:
         request = Request(self._terms, secrets.token_hex(16), roster, release, public)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from homeroom.episodes.episode import GAP, HEALTH, Episode, Part, Sign, rank
-from homeroom.scoring import changes
+from homeroom.experts.context import changes
 from homeroom.scoring.timeline import DAY
 
 STANDING = 4.5 * DAY  # a limit that is passed again so soon, as after a long weekend, is the same problem

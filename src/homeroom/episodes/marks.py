@@ -1,4 +1,4 @@
-"""Episodes that staff marked as true or false, as labels for a room's own experts."""
+"""Episodes that staff marked as true or false, as labels."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,8 @@ from homeroom.campus.table import LABEL, TIME, Table
 from homeroom.episodes.episode import digest
 from homeroom.episodes.store import Store
 from homeroom.scoring.timeline import SERIES
+
+Tables = dict[str, dict[str, Table]]  # by room and task
 
 
 def row_keys(table: Table) -> pl.Series:
@@ -25,7 +27,7 @@ def row_keys(table: Table) -> pl.Series:
 def marked(table: Table, room: Path) -> Table:
     """The table with 1 on the rows of true episodes and 0 on those of false ones.
 
-    Only this table's task gains a label. The schema, and so all that is shared, never learns of a mark.
+    Only this table's task gains a label. The schema never learns of a mark.
     """
     task = table.task
     labels = Store(room).labels(task.name)
@@ -34,3 +36,13 @@ def marked(table: Table, room: Path) -> Table:
     given = row_keys(table).replace_strict(labels, default=None, return_dtype=pl.Float64)
     frame = table.frame.with_columns(given.fill_null(table.frame[LABEL]).alias(LABEL))
     return replace(table, task=task.model_copy(update={"label": task.label or LABEL}), frame=frame)
+
+
+def marked_tables(public: Tables, whole: Tables, campus: Path | None) -> Tables:
+    """The `public` tables with the labels that marks give the `whole` ones, and with their tasks as they were."""
+
+    def labelled(room: str, name: str, table: Table) -> Table:
+        labels = (marked(whole[room][name], campus / room) if campus else table).frame[LABEL]
+        return replace(table, frame=table.frame.with_columns(labels))
+
+    return {room: {name: labelled(room, name, table) for name, table in own.items()} for room, own in public.items()}

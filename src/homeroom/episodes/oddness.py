@@ -14,7 +14,7 @@ from homeroom.campus.table import Table
 from homeroom.episodes.episode import UNTIMED, Sign, digest
 from homeroom.episodes.problems import Problems
 from homeroom.episodes.rows import SECONDS, person_of
-from homeroom.scoring import changes
+from homeroom.experts.context import changes
 from homeroom.scoring.timeline import SERIES
 
 _NUMBER = r"(-?[\d.]+(?:e[+-]?\d+)?)"

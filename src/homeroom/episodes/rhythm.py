@@ -12,7 +12,7 @@ import numpy as np
 
 from homeroom.episodes.memory import Device
 from homeroom.episodes.rows import Rows, firsts
-from homeroom.scoring import profile
+from homeroom.experts.context import profile
 from homeroom.scoring.timeline import DAY, HOUR
 
 GIVEN_UP = 31 * DAY  # a device that has been silent for so long is taken to be retired

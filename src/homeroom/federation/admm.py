@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from homeroom.federation.graphs import incidence
-from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps, Pull, Rooms
+from homeroom.federation.solver import Gradients, Iterate, LocalSteps, Pull, Rooms, ServerStep
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class MeanAdmm:
     A local step s and a penalty ρ make a momentum of 1 − ρs and a common step of 1/ρ.
     """
 
-    step: CommonStep
+    step: ServerStep
 
     def round(self, state: Iterate, gradients: Gradients) -> Iterate:
         gradient = gradients.mean(state.z)

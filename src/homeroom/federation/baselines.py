@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from homeroom.federation.solver import CommonStep, Gradients, Iterate, LocalSteps, Pull, Rooms
+from homeroom.federation.solver import Gradients, Iterate, LocalSteps, Pull, Rooms, ServerStep
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FedAvg:
 class MeanFedAvg:
     """`FedAvg` with one local step, which needs only the sum of gradients."""
 
-    step: CommonStep
+    step: ServerStep
 
     def round(self, state: Iterate, gradients: Gradients) -> Iterate:
         gradient = gradients.mean(state.z)

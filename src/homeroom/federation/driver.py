@@ -1,141 +1,133 @@
 """The one loop that trains a campus, a step at a time, over any transport."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from homeroom.campus.schema import Task
-from homeroom.errors import HomeroomError
 from homeroom.federation import fairness
-from homeroom.federation.objective import Objective
-from homeroom.federation.progress import Milestone, Progress
-from homeroom.federation.public import Public
+from homeroom.federation.columns import COUNTS, is_below_noise_floor
+from homeroom.federation.progress import Progress
+from homeroom.federation.public import Public, SharedModel
 from homeroom.federation.recipe import Recipe
-from homeroom.federation.releases import COMPUTATIONS
-from homeroom.federation.solver import Iterate
-from homeroom.federation.transport import Transport
-from homeroom.models import bins, boosting, network, regimes, task_model, trees
-from homeroom.models.features import dimensions
-from homeroom.models.task_model import TaskModel
+from homeroom.federation.release import Known
+from homeroom.federation.transport import Transport, known, scales
+from homeroom.models import bins
+from homeroom.models.encoder import blank
+from homeroom.models.shrinkage import reliability
+from homeroom.models.vectors import Sums, within
+from homeroom.privacy.clipping import NORMS, median_norm
 from homeroom.privacy.gate import BudgetSpent
 from homeroom.privacy.plan import Plan
 
-_TREES = 100
-_CLEAR = 25  # units needed for each unit of noise and each root of a column; with fewer, rooms do as well alone
+_BOUND_MOVES = 0.1  # the variance of the log of the factor by which people's norms truly change in a pass
 
 
-def begin(recipe: Recipe, models: Collection[TaskModel], rooms: int) -> Progress:
-    ascends = recipe.training.method == "p-admm"
-    public = Public(
-        models={model.task.name: model for model in models},
-        tasks=fairness.even(max(len(models), 1)),
-        rooms={model.task.name: fairness.even(rooms) for model in models},
-        groups={model.task.name: fairness.even(len(model.task.groups) or network.REGIMES) for model in models},
-        fairness=recipe.training.fairness * ascends,
-        ascends=ascends,
-        sample=recipe.sample,
+class Total(NamedTuple):
+    """One task's part of a release."""
+
+    known: Known
+    sums: Sums
+    noise: float  # the standard deviation of each number
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a step has to work with."""
+
+    recipe: Recipe
+    plan: Plan
+    transport: Transport
+
+    def summed(self, release: str, public: Public) -> tuple[dict[str, Total], Public]:
+        """Each task's total over all rooms, and the public state with the next bound on a person's vector."""
+        total, noise = self.transport.summed(release, public), self.plan.noise(release)
+        found, made = self._totals(release, public, total, noise), self.recipe.turns[release].release
+        if NORMS not in total or made.slack is None:
+            return found, public
+        median, variance = median_norm(total, noise)
+        move = reliability(_BOUND_MOVES, variance) * (median + np.log(made.slack))
+        bound = float(np.clip(public.bounds.get(release, made.bound) * np.exp(move), 1e-3, 1e3))
+        return found, replace(public, bounds=public.bounds | {release: bound})
+
+    def apart(self, release: str, publics: Sequence[Public]) -> list[dict[str, Total]]:
+        parts = zip(publics, self.transport.apart(release, publics), strict=True)
+        return [self._totals(release, public, part, self.plan.deviation(release)) for public, part in parts]
+
+    def _totals(self, release: str, public: Public, total: Sums, noise: float) -> dict[str, Total]:
+        tasks = known(self.recipe, release, public)
+        return {
+            task: Total(tasks[task], {name: scale * part for name, part in within(task, total).items()}, scale * noise)
+            for task, scale in scales(self.recipe, release, public, tasks).items()
+        }
+
+
+Step = Callable[[Progress, Training], Progress]
+
+
+def begin(models: Mapping[str, SharedModel], rooms: int) -> Progress:
+    groups = {task: len(model.encoder.task.groups) or fairness.REGIMES for task, model in models.items()}
+    return Progress(
+        Public(
+            models=dict(models),
+            tasks=fairness.even(max(len(models), 1)),
+            rooms={task: fairness.even(rooms) for task in models},
+            groups={task: fairness.even(count) for task, count in groups.items()},
+        )
     )
-    return Progress(public)
-
-
-def seeded(recipe: Recipe, tasks: Collection[Task], trunk: np.ndarray | None = None) -> list[TaskModel]:
-    """Models to start from. They depend on the seed and the schema alone."""
-    rng, models = np.random.default_rng(recipe.training.seed), []
-    hidden = len(trunk) if trunk is not None else 0 if recipe.training.method == "tmc" else network.HIDDEN
-    for task in tasks:
-        model = task_model.blank(task)
-        sizes = recipe.sizes if task_model.has_mixtures(task) else recipe.sizes[:1]
-        model = replace(model, regimes=tuple(regimes.start(size, dimensions(task), rng) for size in sizes))
-        if "network" in recipe.training.experts:
-            layers = network.start(model.shape._replace(hidden=hidden), rng)
-            trunk = layers.trunk if trunk is None else trunk
-            model = replace(model, layers=layers._replace(trunk=trunk))
-        if recipe.grows_trees(task):
-            model = replace(model, trees=trees.start(_TREES, model.shape.labels))
-        if recipe.boosts(task):
-            model = replace(model, boosted=boosting.start(model.shape.labels))
-        models.append(model)
-    return models
 
 
 def drive(
-    recipe: Recipe,
-    tasks: Collection[Task],
-    plan: Plan,
-    transport: Transport,
-    resumed: Progress | None = None,
-    trunk: np.ndarray | None = None,
+    recipe: Recipe, tasks: Collection[Task], plan: Plan, transport: Transport, resumed: Progress | None = None
 ) -> Iterator[Progress]:
-    """Yield the state after each remaining step. Stop early if nothing is left to learn or to spend.
-
-    A `trunk` that is given stays as it is.
-    """
-    progress = resumed or begin(recipe, seeded(recipe, list(filter(recipe.shares, tasks)), trunk), plan.rooms)
-    for step in recipe.schedule(tasks)[progress.done :]:
-        if not progress.public.models:
+    """Yield the state after each remaining step. Stop early if nothing is left to learn or to spend."""
+    sent, training = list(filter(recipe.shares, tasks)), Training(recipe, plan, transport)
+    first = {task.name: SharedModel(blank(task, recipe.noise(task, sent, plan))) for task in sent}
+    progress = resumed or begin(first, plan.rooms)
+    for name in recipe.schedule(tasks)[progress.done :]:
+        expert, release = recipe.turns[name]
+        public = progress.public
+        if expert and not any(model.states for model in public.models.values()):
+            progress = replace(progress, public=(public := started(recipe, public)))
+        if not public.models:
             return
         try:
-            if step == "gradient":
-                objective = Objective(progress.public, transport, fixed_trunk=trunk is not None)
-                progress = _round(progress, recipe, plan, objective)
-            else:
-                progress = _release(progress, step, plan, transport)
+            if known(recipe, name, public):
+                progress = release.step(progress, training) if release.step else _update(progress, name, training)
         except BudgetSpent:
             return
-        public = replace(progress.public, draw=progress.public.draw + 1)
-        if progress.done + 1 == bins.ZOOMS:
-            public = replace(_without_drowned(public, plan.least_noise), noise=plan.least_noise * recipe.one_point)
-        progress = replace(progress, public=public, done=progress.done + 1)
+        public = progress.public
+        if release is COUNTS or (
+            not expert and min(m.encoder.bins.zooms for m in public.models.values()) == bins.ZOOMS
+        ):
+            public = _above_noise_floor(public)
+        learnt = progress.learnt + (expert,) * (not release.preliminary and expert not in ("", *progress.learnt))
+        progress = replace(
+            progress, public=replace(public, draw=public.draw + 1), done=progress.done + 1, learnt=learnt
+        )
         yield progress
 
 
-def _round(progress: Progress, recipe: Recipe, plan: Plan, objective: Objective) -> Progress:
-    average = objective.vector()
-    public = progress.public
-    step = recipe.common_step(
-        objective.spread(public.paces), objective.spread(lambda task: [recipe.decay(public.models[task])] * 4)
-    )
-    solver = recipe.solver(plan.rooms, [model.task for model in public.models.values()], step)
-    with np.errstate(over="ignore", invalid="ignore"):
-        iterate = solver.round(progress.iterate or Iterate(average), objective)
-    if not np.all(np.abs(iterate.z) < 1e6):
-        raise HomeroomError("Training diverged. Lower training.step_size, or remove it and training.penalty.")
-    return replace(progress, public=objective.at(iterate.averaged(average)), iterate=iterate)
+def started(recipe: Recipe, public: Public) -> Public:
+    """With each expert's first state."""
+    models = {
+        task: SharedModel(encoder, {name: recipe.experts[name].start(encoder, recipe) for name in serving})
+        for task, model in public.models.items()
+        for encoder, serving in [(model.encoder, recipe.serving(model.encoder.task))]
+    }
+    return replace(public, models=models)
 
 
-def _release(progress: Progress, release: str, plan: Plan, transport: Transport) -> Progress:
-    computation, public = COMPUTATIONS[release], progress.public
-    assert computation.update is not None
-    if not computation.apart:
-        return replace(
-            progress, public=computation.update(public, transport.summed(release, public), plan.noise(release))
-        )
-    parts = transport.apart(release, [public] * plan.rooms)
-    total = {name: np.array([part[name] for part in parts]) for name in parts[0]}
-    public = computation.update(public, total, plan.deviation(release))
-    milestone = Milestone(
-        round=progress.iterate.rounds if progress.iterate else 0,
-        losses=dict(zip(public.models, public.tasks.losses.tolist(), strict=True)),
-        tasks=dict(zip(public.models, (public.tasks.shares * public.tasks.ratios).tolist(), strict=True)),
-        rooms={task: (rooms.shares * rooms.ratios).tolist() for task, rooms in public.rooms.items()},
-        room_losses={task: rooms.losses.tolist() for task, rooms in public.rooms.items()},
-    )
-    return replace(progress, public=public, history=(*progress.history, milestone))
+def _update(progress: Progress, name: str, training: Training) -> Progress:
+    (expert, release), (totals, public) = training.recipe.turns[name], training.summed(name, progress.public)
+    assert release.update is not None
+    updated = {task: public.models[task].with_state(expert, release.update(*one)) for task, one in totals.items()}
+    return replace(progress, public=replace(public, models=public.models | updated))
 
 
-def _without_drowned(public: Public, noise: float) -> Public:
+def _above_noise_floor(public: Public) -> Public:
     """Leave to the rooms every task that has too few units for the noise. Its count is a release, so this is free."""
-    models = {task: model for task, model in public.models.items() if not _drowned(model, noise)}
+    models = {task: model for task, model in public.models.items() if not is_below_noise_floor(model.encoder)}
     return replace(public, models=models, tasks=fairness.even(max(len(models), 1)))
-
-
-def _drowned(model: TaskModel, noise: float) -> bool:
-    columns = len(model.task.numbers) + len(model.task.categories)
-    located = model.bins.located
-    lost = (
-        noise > 0
-        and len(located) > 0
-        and (located.mean() < 0.5 or (model.task.kind == "regression" and not located[-1]))
-    )
-    return bool(lost or model.bins.count < _CLEAR * noise * np.sqrt(columns + 8))

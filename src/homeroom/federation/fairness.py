@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from homeroom.models.shrinkage import reliability
+
+REGIMES = 8  # K-means clusters, which are the groups of a task that declares none
 MEMORY = 0.5  # τ
 SHARPNESS = {"tasks": 1.0, "rooms": 1.0, "groups": 4.0}  # γ; F stands for a maximum, so its ascent is steeper
 MOST_EXCESS = 0.5
@@ -28,7 +31,7 @@ def ascend(weights: Weights, shares: np.ndarray, losses: np.ndarray, noise: np.n
     """Formula (19). `noise` is each loss's standard deviation, by which its excess is shrunk."""
     shares = shares / shares.sum()
     mean = max(shares @ losses, 0.05)
-    trust = _USUAL_EXCESS**2 / (_USUAL_EXCESS**2 + (noise / mean) ** 2)
+    trust = reliability(_USUAL_EXCESS**2, (noise / mean) ** 2)
     excess = np.clip(trust * (losses - shares @ losses) / mean, -MOST_EXCESS, MOST_EXCESS)
     ratios = weights.ratios ** (1 - MEMORY) * np.exp(MEMORY * sharpness * excess)
     return Weights(shares, ratios / (shares @ ratios), losses)

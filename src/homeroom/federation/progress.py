@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from homeroom.federation.public import Public
+from homeroom.federation.public import Public, SharedModel
 from homeroom.federation.solver import Iterate
-from homeroom.models.task_model import TaskModel
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,13 @@ class Progress:
     done: int = 0  # steps of the schedule
     iterate: Iterate | None = None
     history: tuple[Milestone, ...] = ()
+    learnt: tuple[str, ...] = ()  # the experts whose states are of use by now
 
     @property
-    def models(self) -> dict[str, TaskModel]:
-        """The shared models. A run that crashes cut short before its first round has none."""
+    def models(self) -> dict[str, SharedModel]:
+        """The shared models. A run that crashes cut short may have none."""
         return {
-            task: model for task, model in self.public.models.items() if model.mixtures or model.trees or self.iterate
+            task: SharedModel(model.encoder, states)
+            for task, model in self.public.models.items()
+            if (states := {name: state for name, state in model.states.items() if name in self.learnt})
         }

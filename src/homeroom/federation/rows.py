@@ -7,21 +7,22 @@ import numpy as np
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
-from homeroom.models import clock, sparing
-from homeroom.models.features import Features, features_of
-from homeroom.privacy.units import Shares
+from homeroom.models import validation
+from homeroom.models.features import Features, features_of, has_routine
+from homeroom.privacy.units import Units
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One task's rows from one or more rooms. Each array has a value for each row."""
+    """One task's rows from one or more rooms, in the order of their rooms and people. Arrays have a value a row."""
 
     features: Features
-    shares: np.ndarray  # of the unit's bound
+    people: np.ndarray  # the person's number; 0 where each row is its own unit
+    shares: np.ndarray  # the row's weight in its person's mean
     rooms: np.ndarray  # the room's index
     groups: np.ndarray  # the declared group's index, or -1
     keys: np.ndarray
-    spared: np.ndarray  # whether the denoiser is never taught the row
+    held_out: np.ndarray  # whether it is in the validation holdout, which only a run without privacy has
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -38,38 +39,39 @@ class Rows:
 
 def no_rows(task: Task) -> Rows:
     """What a room has of a task that it lacks."""
-    numbers, indices = np.empty(0), np.empty(0, np.int32)
+    numbers, indices, flags = np.empty(0), np.empty(0, np.int32), np.empty(0, bool)
     slots = np.empty((0, len(task.categories)), np.int32)
-    features = Features(np.empty((0, len(task.numbers))), slots, numbers, numbers)
-    return Rows(features, numbers, indices, indices, numbers, np.empty(0, bool))
+    features = Features(np.empty((0, len(task.numbers))), slots, numbers, numbers, flags)
+    return Rows(features, indices, numbers, indices, indices, numbers, flags)
 
 
-def gather_campus(tables: Mapping[str, Mapping[str, Table]], shares: Shares | None) -> dict[str, Rows]:
-    """Each task's rows from all rooms. Without `shares`, every row counts in full."""
+def gather_campus(tables: Mapping[str, Mapping[str, Table]], units: Units | None) -> dict[str, Rows]:
+    """Each task's rows from all rooms. Without `units`, every row counts in full."""
     rows, rooms = {}, list(tables)
     for task in sorted({task for own in tables.values() for task in own}):
         having = {index: tables[room][task] for index, room in enumerate(rooms) if task in tables[room]}
-        rows[task] = gather(having, {index: shares.of[rooms[index], task] for index in having} if shares else None)
+        rows[task] = gather(having, {index: units.of[rooms[index], task] for index in having} if units else None)
     return rows
 
 
-def gather(tables: Mapping[int, Table], shares: Mapping[int, np.ndarray] | None = None) -> Rows:
-    """Join one task's `tables`, keyed by their rooms' indices, leaving out rows whose share is 0.
-
-    Only rows with `shares` may feed a private release.
-    """
-    parts = [_part(table, room, shares[room] if shares else None) for room, table in tables.items()]
+def gather(tables: Mapping[int, Table], units: Mapping[int, np.ndarray] | None = None) -> Rows:
+    """Join one task's `tables`, keyed by their rooms' indices. Only rows with `units` may feed a private release."""
+    parts = [_part(table, room, units[room] if units else None) for room, table in tables.items()]
     features, *arrays = zip(*(vars(part).values() for part in parts), strict=True)
     joined = map(np.concatenate, zip(*(vars(part).values() for part in features), strict=True))
-    rows = Rows(Features(*joined), *map(np.concatenate, arrays))
-    return rows if rows.shares.all() else rows.take(rows.shares > 0)
+    return Rows(Features(*joined), *map(np.concatenate, arrays))
 
 
-def _part(table: Table, room: int, shares: np.ndarray | None) -> Rows:
-    features = features_of(table.fresh)
-    keys, spared = features.keys(), np.zeros(len(table), bool)
-    if shares is None:
-        shares, spared = np.ones(len(table)), sparing.spared(table, keys)
-        if not clock.has_routine(table):
-            features = replace(features, hours=np.full(len(table), np.nan))
-    return Rows(features, shares, np.full(len(table), room), table.frame[GROUP].fill_null(-1).to_numpy(), keys, spared)
+def _part(table: Table, room: int, units: np.ndarray | None) -> Rows:
+    features, ones = features_of(table.fresh), np.ones(len(table))
+    keys, groups = features.keys(), table.frame[GROUP].fill_null(-1).to_numpy()
+    rows = Rows(features, np.zeros(len(table), int), ones, np.full(len(table), room), groups, keys, ones == 0)
+    if units is None:
+        features = features if has_routine(table) else replace(features, hours=np.nan * ones)
+        return replace(rows, features=features, held_out=validation.held_out(table, keys))
+    rows = replace(rows, people=units).take(np.argsort(units, kind="stable")[np.sum(units < 0) :])
+    if table.task.unit != "person":
+        return rows
+    # A person's known incidents have a mean of their own, or the normal rows would dilute them.
+    cells = 2 * rows.people + rows.features.incidents
+    return replace(rows, shares=1 / np.bincount(cells)[cells])

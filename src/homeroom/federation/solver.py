@@ -66,16 +66,16 @@ class LocalSteps:
 
 
 @dataclass(frozen=True)
-class CommonStep:
-    """The coordinator's step from a mean gradient, divided by its running size as in Adam unless `plain`."""
+class ServerStep:
+    """The coordinator's step from a mean gradient: FedAdam's where `adaptive`, else that of SGD with momentum."""
 
     size: np.ndarray | float  # one, or one for each parameter
     momentum: float
     decay: np.ndarray | float = 0.0  # R, the weight decay
-    plain: bool = False
+    adaptive: np.ndarray | bool = True
 
     def take(self, state: Iterate, gradient: np.ndarray, direction: np.ndarray, u: np.ndarray) -> Iterate:
         rounds, squares = state.rounds + 1, 0.99 * state.squares + 0.01 * gradient**2
-        if not self.plain:
-            direction = direction / (1 - self.momentum**rounds) / (np.sqrt(squares / (1 - 0.99**rounds)) + 1e-8)
+        scaled = direction / (1 - self.momentum**rounds) / (np.sqrt(squares / (1 - 0.99**rounds)) + 1e-8)
+        direction = np.where(self.adaptive, scaled, direction)
         return Iterate(state.z - self.size * (direction + self.decay * state.z), u=u, squares=squares, rounds=rounds)

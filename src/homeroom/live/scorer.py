@@ -35,7 +35,7 @@ class Scorer:
         assert self._task is not None
         model = run.cell(room, self._name).model
         self.model = model.with_holidays(self._settings.holidays) if model else None
-        if self.model and self.model.experts.context:
+        if self.model and self.model.memory:
             table = self._read(self._task, recorded or [pl.DataFrame(schema={self._columns.time: pl.String})])
             self._history = replay.caught_up(self.model, run.history(room, table), table)
 

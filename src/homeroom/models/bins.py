@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from homeroom.models.sums import Sums, Weigh, tally
+from homeroom.models.shrinkage import reliability
+from homeroom.models.vectors import Sums, Vectors
 
 ZOOMS = 3
 LEVELS = np.linspace(0, 1, 65)
@@ -33,19 +34,21 @@ def start(ranges: list[tuple[float, float] | None], classes: int) -> Bins:
     return Bins(edges, declared, np.ones_like(declared), quantiles, np.zeros(classes))
 
 
-def contribute(bins: Bins, values: np.ndarray, classes: np.ndarray, weigh: Weigh) -> Sums:
-    """Counts of (rows, columns) `values`, and of (rows,) `classes`, which are -1 where unknown.
+def vectors(bins: Bins, values: np.ndarray, classes: np.ndarray) -> Vectors:
+    """The buckets of (rows, columns) `values`, and of (rows,) `classes`, which are -1 where unknown.
 
     A column's buckets are: below the first edge, between each pair, above the last, and missing.
     """
-    starts = _starts(bins)
+    from scipy import sparse  # scoring never needs it
+
+    starts, entries = _starts(bins), _entries(bins)
     slots = np.empty((len(values), len(bins.edges) + 1), dtype=np.intp)
     for column, edges in enumerate(bins.edges):
         inside = np.searchsorted(edges, values[:, column]) + (values[:, column] == edges[0])
         slots[:, column] = starts[column] + np.where(np.isnan(values[:, column]), len(edges) + 1, inside)
     slots[:, -1] = starts[-1] + 1 + classes
-    counts = tally(slots, weigh(np.ones(len(values))), starts[-1] + 1 + len(bins.classes))
-    return {"counts": counts * _entries(bins)}
+    marks = entries[slots.ravel()], slots.ravel(), np.arange(len(slots) + 1) * slots.shape[1]
+    return {"counts": sparse.csr_array(marks, shape=(len(slots), len(entries)))}
 
 
 def update(bins: Bins, total: Sums, noise: float) -> Bins:
@@ -125,7 +128,7 @@ def _without_strays(mass: np.ndarray) -> np.ndarray:
 
 def _evened(counts: np.ndarray, noise: float) -> np.ndarray:
     """Counts that were expected to be equal, shrunk toward that by as much as the noise explains."""
-    trust = max(0.0, 1 - noise**2 / max(counts.var(), 1e-12))
+    trust = reliability(counts.var() - noise**2, noise**2)
     counts = counts.mean() + trust * (counts - counts.mean())
     # Where most buckets are empty, one that noise lifts would stretch the column over all of them.
     filled = counts > 2 * noise * trust**2

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.schema import Category, Task
-from homeroom.campus.table import Table
-from homeroom.models import clock
+from homeroom.campus.table import TIME, Table
 
+_FEWEST_DAYS = 5
 HASHED = 32  # slots for a category whose values are not declared
 
 
@@ -20,12 +20,13 @@ class Features:
     slots: np.ndarray  # (rows, categories), each an index into the task's one-hot width; -1 where missing
     labels: np.ndarray  # (rows,), NaN where unknown
     hours: np.ndarray  # (rows,) of the week, NaN where unknown
+    incidents: np.ndarray  # (rows,) whether each is a known incident
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray | slice) -> "Features":
-        return Features(self.numbers[rows], self.slots[rows], self.labels[rows], self.hours[rows])
+        return Features(*(array[rows] for array in vars(self).values()))
 
     def keys(self) -> np.ndarray:
         """(rows,) a number in [0, 1) that looks random and depends on the row alone.
@@ -50,7 +51,21 @@ def features_of(table: Table) -> Features:
             values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
         )
         first += _width(category)
-    return Features(table.numbers, slots, table.labels, clock.hours_of(table))
+    incidents = (table.labels == 1) & (table.task.kind == "anomaly")
+    return Features(table.numbers, slots, table.labels, _hours(table), incidents)
+
+
+def _hours(table: Table) -> np.ndarray:
+    """(rows,) hours since Monday began on the local clock, NaN where the time is unknown or not read."""
+    if table.task.kind != "anomaly" or not table.task.time:
+        return np.full(len(table), np.nan)
+    local = table.frame[TIME].dt.replace_time_zone(None).to_physical().to_numpy()
+    return (local / 3.6e9 + 72) % 168  # the epoch was a Thursday
+
+
+def has_routine(table: Table) -> bool:
+    """Whether there are enough days to tell an hour's routine from one day's weather. Not for a private release."""
+    return table.frame[TIME].dt.date().drop_nulls().n_unique() >= _FEWEST_DAYS
 
 
 def slot_count(task: Task) -> int:

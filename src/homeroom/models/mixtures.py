@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from homeroom.models.sums import Sums, Weigh
+from homeroom.models.shrinkage import reliability
+from homeroom.models.vectors import Outer, Sums, Vectors
 
 FLOOR = 1e-3  # the least variance in any direction, in standardised units
 _COUNT, _MEAN = 0.25, 0.4  # how much of a row's unit norm goes to its count and its offset; the rest is its scatter
@@ -49,21 +50,22 @@ def standard(columns: int) -> Mixture:
     return Mixture(np.ones(1), np.zeros((1, columns)), np.eye(columns)[None], np.zeros(1))
 
 
-def grown(whole: Mixture, centres: np.ndarray) -> Mixture:
-    """A component at each centre, with the covariance of the one-component `whole`."""
+def grown(gaussian: Mixture, centres: np.ndarray) -> Mixture:
+    """A component at each centre, with the covariance of the one-component `gaussian`."""
     count = len(centres)
-    return Mixture(np.full(count, 1 / count), centres, np.repeat(whole.covariances, count, 0), np.zeros(count))
+    return Mixture(np.full(count, 1 / count), centres, np.repeat(gaussian.covariances, count, 0), np.zeros(count))
 
 
 def whitened(mixture: Mixture, z: np.ndarray) -> np.ndarray:
     """(components, rows, columns) offsets. A missing value is taken to be what the row's other values suggest."""
     missing = np.isnan(z)
     # Rows lie along the last axis in memory, since NumPy is slow along a short one.
-    centred = np.ascontiguousarray(z.T) - mixture.means[:, :, None]
+    centred = np.ascontiguousarray(z.T) - mixture.means[:, :, None].astype(z.dtype)
+    whiteners = mixture.whiteners.mT.astype(z.dtype)
     if not missing.any():
-        return (mixture.whiteners.mT @ centred).mT
-    offsets, gaps = (mixture.whiteners.mT @ np.where(missing.T, 0, centred)).mT, missing.any(axis=1)
-    offsets[:, gaps] = _shortest(offsets[:, gaps], missing[gaps], mixture.whiteners)
+        return (whiteners @ centred).mT
+    offsets, gaps = (whiteners @ np.where(missing.T, 0, centred)).mT, missing.any(axis=1)
+    offsets[:, gaps] = _shortest(offsets[:, gaps].astype(float), missing[gaps], mixture.whiteners)
     return offsets
 
 
@@ -89,7 +91,7 @@ def surprise(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     best = logs.max(axis=0)
     shares = np.exp(logs - best)
     # Near the best component's, the logs are small enough for 32 bits, in which `exp` is several times faster.
-    without_value = np.square(directions @ offsets.astype(np.float32))
+    without_value = np.square(directions @ offsets.astype(np.float32, copy=False))
     without_value += (logs - best).astype(np.float32)[:, None]
     without_value -= log_precisions[:, :, None]
     with_value = np.log(np.exp(-log_precisions.T) @ shares)
@@ -119,20 +121,13 @@ def without(mixture: Mixture, sums: Sums, rows: float) -> Mixture:
     return replace(update(mixture, rest, 0.0), evidence=mixture.evidence)
 
 
-def contribute(mixture: Mixture, z: np.ndarray, weigh: Weigh) -> Sums:
-    offsets = whitened(mixture, z)
-    squares = np.einsum("krc,krc->kr", offsets, offsets)
-    logs = _logs(mixture, squares)
-    shares = np.exp(logs - _log_sum(logs))
-    reach = _REACH * z.shape[1]
-    norms = np.sqrt(np.sum(shares**2 * (_COUNT**2 + _MEAN**2 * squares / reach + (squares / reach) ** 2), axis=0))
-    weights = shares * weigh(norms)
-    weighted = weights[:, :, None] * offsets
-    return {
-        "counts": _COUNT * weights.sum(axis=1),
-        "offsets": _MEAN / np.sqrt(reach) * weighted.sum(axis=1),
-        "scatters": weighted.mT @ offsets / reach,
-    }
+def vectors(mixture: Mixture, z: np.ndarray, scales: np.ndarray | float = 1.0) -> Vectors:
+    """The E step: each row's count, offset and scatter in each component, times its responsibility and its scale."""
+    offsets, reach = whitened(mixture, z), _REACH * z.shape[1]
+    logs = _logs(mixture, np.einsum("krc,krc->kr", offsets, offsets))
+    shares = (np.exp((logs - _log_sum(logs)).clip(-40)) * scales).astype(z.dtype)
+    weighted, offsets = np.moveaxis(offsets * (shares / reach)[:, :, None], 1, 0), np.moveaxis(offsets, 1, 0)
+    return {"counts": _COUNT * shares.T, "offsets": _MEAN * reach**0.5 * weighted, "scatters": Outer(weighted, offsets)}
 
 
 def update(
@@ -150,12 +145,12 @@ def update(
 
     shifts = total["offsets"] * np.sqrt(reach) / _MEAN / counts[:, None]
     scatters = (total["scatters"] + total["scatters"].mT) * reach / 2 / counts[:, None, None]
-    moved = shifts * (_trust(shifts, mean_noise) * counts / (counts + mean_prior))[:, None]
+    moved = shifts * (_trust(shifts, mean_noise) * reliability(counts, mean_prior))[:, None]
     scatters = scatters - shifts[:, :, None] * moved[:, None] - moved[:, :, None] * (shifts - moved)[:, None]
     usual = (_sizes(scatters, scatter_noise, counts)[:, None, None] if noise else 1) * np.eye(columns)
     change = scatters - usual
     trust = _trust(change.reshape(len(counts), -1), scatter_noise * np.sqrt(1 + 1 / columns))
-    trust *= counts / (counts + prior)
+    trust *= reliability(counts, prior)
     spectrum, axes = np.linalg.eigh(usual + trust[:, None, None] * change)
     # Noise spreads the eigenvalues, and one that is too small by chance would make every row look strange.
     least = np.clip(1.5 * trust * scatter_noise * np.sqrt(columns), 0.01, 0.7)[:, None]
@@ -172,10 +167,10 @@ def update(
 def _sizes(scatters: np.ndarray, noise: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """(components,) each one's mean variance. One number stands out from noise that hides the rest of its scatter."""
     columns = scatters.shape[1]
-    doubt = 2 * noise**2 / columns + 2 / counts
-    return np.maximum(1 + (np.trace(scatters, axis1=1, axis2=2) / columns - 1) * _RESIZING / (_RESIZING + doubt), 0.2)
+    trust = reliability(_RESIZING, 2 * noise**2 / columns + 2 / counts)
+    return np.maximum(1 + (np.trace(scatters, axis1=1, axis2=2) / columns - 1) * trust, 0.2)
 
 
 def _trust(changes: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """(components,) the James-Stein factor: the share of each change's energy that noise does not explain."""
-    return np.clip(1 - changes.shape[1] * noise**2 / (np.sum(changes**2, axis=1) + 1e-12), 0, 1)
+    """(components,) the share of each change's energy that noise does not explain."""
+    return reliability(np.mean(changes**2, axis=1) - noise**2, noise**2)

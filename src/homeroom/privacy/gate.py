@@ -1,37 +1,31 @@
 """The one way out of a room: clip, charge, add noise."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from homeroom.models.sums import Sums
+from homeroom.models.vectors import Sums
+from homeroom.privacy.clipping import Source, clipped_sum
 from homeroom.privacy.ledger import Ledger
 from homeroom.privacy.noise import Generator, SecretGenerator
 from homeroom.privacy.plan import Plan
 
-_MARGIN = 1.0001  # covers the rounding of norms computed in 32 bits
+_GUARD = 4.0  # the bound without privacy, where it only holds back wild rows
 
 
-class Clip(NamedTuple):
-    """Turns the norms of rows' vectors into the weights that they are summed with. JAX can trace it.
+@dataclass(frozen=True)
+class Contribution:
+    """What rooms bring to one release: each task's rows, with their vectors and units."""
 
-    The shares of one unit's rows sum to at most 1, so with `bound` 1 no unit moves a sum by more than 1.
-    """
-
-    shares: Any  # (rows,)
-    bound: float
-
-    def __call__(self, norms: Any) -> Any:
-        return self.shares / (norms * (_MARGIN / self.bound)).clip(1)
-
-    def scaled(self, weights: np.ndarray) -> "Clip":
-        """With each row's weight applied after clipping. None can raise a row above its share."""
-        return Clip(self.shares * np.clip(weights, 0, 1), self.bound)
+    sources: Mapping[str, Source]
+    chunk: int = 1024  # rows at once
 
 
-Clipper = Callable[[np.ndarray], Clip]
+@dataclass(frozen=True)
+class Unbounded:
+    """Sums that one unit can move by any amount. The gate of a private plan refuses them."""
+
+    sums: Sums
 
 
 class BudgetSpent(Exception):
@@ -54,32 +48,36 @@ class Gate:
         self._run = run
         self._nonce = nonce
         self._generator = generator or SecretGenerator()
-        self._spent = ledger.spent_by(run) if ledger else 0.0
+        self.spent = ledger.spent_by(run) if ledger else 0.0  # as a cost
 
-    def summed(self, release: str, rooms: int, contribute: Callable[[Clipper], Sums]) -> Sums:
+    def summed(self, release: str, rooms: int, contribution: Contribution | Unbounded) -> Sums:
         """Release the sum over so many `rooms`. Their noises are drawn as one, which has the same distribution."""
         self._charge(release)
         deviation = self.plan.deviation(release) * math.sqrt(self.plan.variance_share(rooms))
-        return self._noised(contribute(self._clip), deviation)
+        return self._noised(self.clipped(contribution), deviation)
 
-    def apart(self, release: str, contributions: list[Callable[[Clipper], Sums]]) -> list[Sums]:
+    def apart(self, release: str, contributions: Sequence[Contribution | Unbounded]) -> list[Sums]:
         """Release each room's own sum, with all of the noise. It is charged once, as a unit counts in one room."""
         self._charge(release)
-        return [self._noised(contribute(self._clip), self.plan.deviation(release)) for contribute in contributions]
+        return [self._noised(self.clipped(one), self.plan.deviation(release)) for one in contributions]
 
-    def _clip(self, shares: np.ndarray) -> Clip:
-        # Without privacy the bound is only a guard against wild rows.
-        return Clip(shares, 1.0 if self.plan.privacy else 4.0)
+    def clipped(self, contribution: Contribution | Unbounded) -> Sums:
+        """The sums before noise, which must not leave the room. Under privacy no unit moves them by more than 1."""
+        if isinstance(contribution, Contribution):
+            return clipped_sum(contribution.sources, 1.0 if self.plan.privacy else _GUARD, contribution.chunk)
+        if self.plan.privacy:
+            raise TypeError("a private plan cannot release sums that are not clipped")
+        return contribution.sums
 
     def _charge(self, release: str) -> None:
         if not self.plan.privacy:
             return
         cost = self.plan.releases[release].cost
-        if self._spent + cost > self.plan.budget * (1 + 1e-9):
+        if self.spent + cost > self.plan.budget * (1 + 1e-9):
             raise BudgetSpent
         if self._ledger:
             self._ledger.charge(self._run, release, cost, self._nonce)
-        self._spent += cost
+        self.spent += cost
 
     def _noised(self, sums: Sums, deviation: float) -> Sums:
         if not deviation:

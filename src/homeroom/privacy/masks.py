@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from homeroom.errors import HomeroomError
-from homeroom.models.sums import Sums
+from homeroom.models.vectors import Sums
 from homeroom.privacy.plan import Plan
 
 STEP = 2.0**-24  # the precision of a fixed-point number

@@ -1,4 +1,4 @@
-"""Which rows may feed releases, and what share of its unit's bound each one gets."""
+"""Which rows may feed releases, and whose they are."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import polars as pl
 
 from homeroom.campus.table import DEVICE, LABEL, PERSON, TIME, Note, Table
 
-ROWS_PER_PERSON = 16  # in each task; more would add work but no signal, since they divide one bound
+ROWS_PER_PERSON = 32  # in each task; more would add work, and hardly shorten a person's mean
 _OWN_ONLY = "so they train only this room's own experts"
 _WHY = {
     "nameless": f"name no person, {_OWN_ONLY}",
@@ -20,35 +20,38 @@ _WHY = {
 
 
 @dataclass(frozen=True)
-class Shares:
-    of: dict[tuple[str, str], np.ndarray]  # for each room and task, (rows,); 0 for a row that stays out
+class Units:
+    of: dict[
+        tuple[str, str], np.ndarray
+    ]  # for each room and task, (rows,) the person's number, else 0; -1 for a row that stays out
     notes: list[Note]
 
 
-def share_out(
+def units_of(
     tables: Mapping[str, Mapping[str, Table]], roster: Mapping[str, str] | None, *, whole_campus: bool = True
-) -> Shares:
-    """Give a row that is its own unit a share of 1, and each of a person's m rows, over all tasks, 1/m.
+) -> Units:
+    """Number the people, in the order of the rooms and alike in all tasks.
 
     A person counts in their home room only: the roster's, else the only room that has their id. An id that several
     rooms have may be one pupil's or several pupils', and to choose among its rooms would let one displace another.
     So it counts in none, as does any unlisted id where the tables are not the `whole_campus`.
     """
     cells = {(room, name): table for room, tasks in tables.items() for name, table in tasks.items()}
-    shares, notes = {cell: np.full(len(table), float(table.task.unit == "row")) for cell, table in cells.items()}, []
+    counted, notes = {cell: np.full(len(table), table.task.unit == "row") for cell, table in cells.items()}, []
     for cell, table in cells.items():
         if table.task.unit == "row":  # a row that only the room's own columns fill may be one pupil's entity
-            shares[cell] *= (
+            counted[cell] &= (
                 table.fresh.frame.select(pl.any_horizontal(pl.col(table.task.feature_names).is_not_null()))
                 .to_series()
                 .to_numpy()
             )
         # Whether such a row is a reading or a summary depends on its place among the others.
         if table.task.unit == "row" and table.task.time and (untimed := table.frame[TIME].is_null()).any():
-            shares[cell] *= ~untimed.to_numpy()
+            counted[cell] &= ~untimed.to_numpy()
             notes.append(Note(*cell, f"{untimed.sum()} rows have no time, {_OWN_ONLY}"))
+    units = {cell: rows.astype(int) - 1 for cell, rows in counted.items()}
     if not (personal := [cell for cell, table in cells.items() if table.task.unit == "person" and len(table)]):
-        return Shares(shares, notes)
+        return Units(units, notes)
 
     rows = pl.concat(_identified(cells[room, task], room) for room, task in personal)
     listed = pl.col("id").replace_strict(dict(roster), default=None) if roster else pl.lit(None, pl.String)
@@ -67,16 +70,19 @@ def share_out(
     )
     # Known incidents come first, then rows spread evenly over the person's history by the golden ratio.
     own = ("person", "room", "task")
-    rows = rows.with_columns(turn=(pl.int_range(pl.len()).over(own) * 0.618034) % 1 - pl.col("incident"))
+    first = pl.col("incident") & (pl.col("incident").cum_sum().over(own) <= ROWS_PER_PERSON // 2)
+    rows = rows.with_columns(turn=(pl.int_range(pl.len()).over(own) * 0.618034) % 1 - first)
     rows = rows.with_columns(
         kept=pl.col("why").is_null() & (pl.col("turn").rank("ordinal").over(own) <= ROWS_PER_PERSON)
     )
-    rows = rows.with_columns(share=pl.col("kept") / pl.col("kept").sum().over("person").clip(1))
+    place = room.replace_strict(list(tables), range(len(tables)), return_dtype=pl.Int64)
+    number = pl.struct(place, "person").rank("dense").cast(pl.Int64)
+    rows = rows.with_columns(unit=pl.when("kept").then(number).otherwise(-1))
     for (where, task), part in rows.partition_by("room", "task", as_dict=True).items():
-        shares[where, task] = part["share"].to_numpy()
+        units[where, task] = part["unit"].to_numpy()
         counts = part["why"].drop_nulls().value_counts().sort("why")
         notes += [Note(where, task, f"{count} rows {_WHY[why]}") for why, count in counts.iter_rows()]
-    return Shares(shares, notes)
+    return Units(units, notes)
 
 
 def _identified(table: Table, room: str) -> pl.DataFrame:

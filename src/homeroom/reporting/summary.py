@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from homeroom.campus.quantities import limits_in_words
 from homeroom.campus.schema import FILE, Schema, Task
@@ -15,10 +16,15 @@ from homeroom.scoring.thresholds import NormalScores
 _PURPOSES = {"anomaly": "spots odd readings", "classification": "predicts a class", "regression": "predicts a value"}
 _SENT = {
     "nothing": "nothing",
-    "histograms": "noisy histograms only",
+    "histograms": "noisy counts only",
     "noisy": "noisy sums",
     "exact": "exact sums",
     "rows": "every row",
+}
+_FIGURES = {
+    "anomaly": "share of planted faults found",
+    "classification": "mean recall of the classes",
+    "regression": "R²",
 }
 _READ = {
     False: "One process read every room's rows, and whoever ran it could see them; a deployment keeps them apart. ",
@@ -37,6 +43,7 @@ class TaskSummary:
     learnt: str
     guarantee: str
     sent: str  # what left the rooms
+    gain: str | None  # from sharing, on the rooms' own held-out rows
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ def summarise(run: Run) -> Summary:
     for name, task in manifest.campus.tasks.items():
         rows = [cell.rows for cell in _cells(run, name).values() if cell.model]
         said = _learnt(manifest, task), guarantee(manifest, task), _SENT[sent(manifest, task)]
-        tasks.append(TaskSummary(name, _PURPOSES[task.kind], len(rows), sum(rows), *said))
+        tasks.append(TaskSummary(name, _PURPOSES[task.kind], len(rows), sum(rows), *said, _gain(run, task)))
     ledger = str(manifest.ledger) if manifest.ledger else None
     return Summary(tasks, _privacy(manifest), worded(notes_of(run)), limits_of(manifest.campus), ledger)
 
@@ -132,6 +139,17 @@ def worded(notes: Iterable[Note]) -> list[str]:
 
 def _cells(run: Run, task: str) -> dict[str, Cell]:
     return {room: run.cell(room, task) for room, other in run.places if other == task}
+
+
+def _gain(run: Run, task: Task) -> str | None:
+    if not (rooms := run.comparisons(task.name)):
+        return None
+    alone, together = fmean(one.alone for one in rooms), fmean(one.together for one in rooms)
+    better = sum(one.together > one.alone for one in rooms)
+    return (
+        f"{_FIGURES[task.kind]} {alone:.3f} alone, {together:.3f} together; "
+        f"better in {better} of {len(rooms)} room{'s' * (len(rooms) > 1)}"
+    )
 
 
 def _learnt(manifest: Manifest, task: Task) -> str:

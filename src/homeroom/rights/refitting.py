@@ -14,11 +14,9 @@ from homeroom.campus.loading import Campus, load_campus, parts_by_task
 from homeroom.campus.people import People
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import TrainingSettings
-from homeroom.federation.driver import drive
-from homeroom.federation.recipe import Recipe
-from homeroom.federation.rows import gather_campus
-from homeroom.federation.transport import SideBySide
-from homeroom.privacy.gate import Gate
+from homeroom.episodes.marks import marked_tables
+from homeroom.experts import recipe_for
+from homeroom.federation.in_memory import InMemory
 from homeroom.runs import manifest as manifests
 from homeroom.runs.run import Run, Shared
 from homeroom.storage import writing
@@ -80,11 +78,10 @@ def places_of(campus: Path, run: Run) -> dict[tuple[str, str], list[Path]]:
 
 def _learnt_again(training: TrainingSettings, campus: Campus, observe: Observer) -> Shared:
     """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
-    recipe, rows = Recipe(training, None), gather_campus(campus.public_tables, None)
-    tasks = [campus.schema.tasks[name] for name in rows]
-    plan, steps, shared = recipe.plan(tasks, len(campus.tables)), len(recipe.schedule(tasks)), Shared({}, ())
+    recipe, shared = recipe_for(training, None), Shared({}, ())
+    steps = len(recipe.schedule(campus.schema.tasks.values()))
     with threadpool_limits(1, "blas"):
-        for progress in drive(recipe, tasks, plan, SideBySide(rows, Gate(plan))):
+        for progress in InMemory(recipe).steps(marked_tables(campus.public_tables, campus.tables, campus.folder)):
             shared = Shared(progress.models, progress.history)
             observe("Learning together", progress.done, steps)
     return shared

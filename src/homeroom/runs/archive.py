@@ -4,15 +4,16 @@ import dataclasses
 import datetime
 import hashlib
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Container
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
+from homeroom import experts
 from homeroom.errors import HomeroomError
 from homeroom.storage import write_file
 
@@ -29,7 +30,8 @@ def to_bytes(value: object) -> bytes:
 
     def plain(node: Any) -> Any:
         if isinstance(node, np.ndarray):
-            arrays[name := str(len(arrays))] = np.asarray(node, order="C")
+            equal = (name for name, one in arrays.items() if node.size > 1000 and _same(one, node))
+            arrays[name := next(equal, str(len(arrays)))] = np.asarray(node, order="C")
             return {_ARRAY: name}
         if isinstance(node, BaseModel):
             return node.model_dump(mode="json")
@@ -42,9 +44,14 @@ def to_bytes(value: object) -> bytes:
     return safetensors.numpy.save(arrays | {"sha256": _digest(arrays)})
 
 
-def load(path: Path, kind: type[T], mend: str) -> T:
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
+    """Several experts may keep the room's rows, which are then stored once."""
+    return (one.shape, one.dtype) == (other.shape, other.dtype) and np.array_equal(one, other)
+
+
+def load(path: Path, kind: type[T], mend: str, migrate: Callable[[Any], None] | None = None) -> T:
     try:
-        return from_bytes(path.read_bytes(), kind)
+        return from_bytes(path.read_bytes(), kind, migrate)
     except OSError as error:
         raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
     except ValueError as error:
@@ -57,16 +64,30 @@ def text_in(path: Path) -> str:
         return json.dumps(json.loads(file.get_tensor("tree").tobytes()), ensure_ascii=False)
 
 
-def from_bytes(content: bytes, kind: type[T]) -> T:
-    """Raises ValueError for anything but a whole archive of this `kind`."""
+def from_bytes(
+    content: bytes, kind: type[T], migrate: Callable[[Any], None] | None = None, allowed: Container[str] | None = None
+) -> T:
+    """Raises ValueError for anything but a whole archive of this `kind`, with only `allowed` experts in it."""
     try:
         arrays = safetensors.numpy.load(content)
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
             raise ValueError("its checksum is wrong")
         tree = json.loads(arrays["tree"].tobytes(), object_hook=lambda node: arrays.get(node.get(_ARRAY, ""), node))
-        return _adapter(cast(Hashable, kind)).validate_python([tree])[0]
-    except (safetensors.SafetensorError, KeyError, TypeError, RecursionError) as error:
+        if migrate:
+            migrate(tree)
+        return _validated(kind, tree, allowed)
+    except (safetensors.SafetensorError, KeyError, TypeError, IndexError, RecursionError) as error:
         raise ValueError("it is not an archive") from error
+
+
+def _validated(kind: Any, tree: Any, allowed: Container[str] | None) -> Any:
+    def of_expert(role: str, name: str, value: Any) -> Any:
+        if allowed is not None and name not in allowed:
+            raise ValueError("it names an expert that is not allowed")
+        expert = experts.find(name)
+        return _validated(expert.sharing.state if role == "state" and expert.sharing else expert.judge, value, allowed)
+
+    return _adapter(kind).validate_python([tree], context=of_expert)[0]
 
 
 def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:

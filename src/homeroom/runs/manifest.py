@@ -15,7 +15,7 @@ from homeroom.runs import migrations
 from homeroom.storage import write_file
 
 FILE_NAME = "run.json"
-FORMAT = 4
+FORMAT = 5
 
 Protection = Literal["private", "none", "alone"]
 

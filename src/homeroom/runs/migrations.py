@@ -1,7 +1,7 @@
 """From what earlier releases stored to today's formats. No other module knows an earlier one.
 
-A document comes as JSON gives it, and is changed in place. Archives need none: each format has added
-fields to models, with defaults that score as the earlier formats did.
+A document comes as JSON gives it, and is changed in place. An archive's also holds its arrays. Archives bear no format,
+and a run that was refreshed may have some of each, so those before format 5 are known by their fields.
 """
 
 import json
@@ -9,12 +9,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from homeroom.campus.inference import unit_of
 from homeroom.campus.names import IMPERSONAL, key, named_for, usual_role
 from homeroom.campus.quantities import QUANTITIES, named_quantity
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import TaskSettings, TrainingSettings
 from homeroom.errors import HomeroomError
+from homeroom.models.encoding import from_quantiles
 
 Document = dict[str, Any]
 _CLOCKS = ("time", "hour", "time_of_day", "clock", "时间", "小时", "时刻")
@@ -48,6 +51,38 @@ def resumable(training: TrainingSettings, begun: int) -> TrainingSettings:
     return training.model_copy(update={"experts": experts})
 
 
+def shared(found: Document) -> None:
+    found["models"] = {task: _shared_model(one) if "bins" in one else one for task, one in found["models"].items()}
+
+
+def checkpoint(found: Document) -> None:
+    """A private run that had paid for a model ends with it. Any other goes on from its bins, with what is left."""
+    old = [model for model in found["public"]["models"].values() if "bins" in model]
+    if not old:
+        return
+    private, rounds = old[0]["bins"]["class_noise"] > 0, (found["iterate"] or {}).get("rounds", 0)
+    shared(found["public"])
+    if private and (rounds >= 10 or any(model["mixtures"] for model in old)):
+        found |= {"done": 10**9, "learnt": ["mixtures"] + ["network"] * bool(rounds)}
+        return
+    found |= {"done": old[0]["bins"]["zooms"] + private, "iterate": None, "history": []}
+    for model in found["public"]["models"].values():
+        model["states"] = {}
+
+
+def cell(found: Document) -> None:
+    """All of a room's experts become its own judges, and its blend stays as it was."""
+    if not (model := found["model"]) or "experts" not in model:
+        return
+    old = {name: one for name, one in model["experts"].items() if one}
+    model["panel"] = {"own": {name: _judge(name, one) for name, one in old.items() if name != "context"}, "shared": {}}
+    odd = {name.replace("-lead", "/toward"): rarity for name, rarity in model["blend"]["odd"].items()}
+    model["blend"] |= {"odd": odd, "beside": 0.1}
+    model["usual"] = model.get("usual") or old.get("neighbours")
+    if "context" in old:
+        model["memories"] = {"context": _time_context(old["context"], model)}
+
+
 def live_files(folder: Path) -> list[Path]:
     """What `watch` kept of episodes and marks before they had a database. Its journal is as it was."""
     return [path for kind in ("*.episode", "*.rows", "*.mark", "open.json") for path in sorted(folder.glob(kind))]
@@ -78,6 +113,87 @@ def live_episodes(files: list[Path]) -> tuple[list[Document], dict[str, list[str
 def event(found: Document) -> Document:
     """A line of the journal that may have waited through the upgrade."""
     return {"severity": "today", "problem": found["kind"], "count": 1, "replaced": False} | found
+
+
+def _encoder(model: Document) -> Document:
+    return {"task": model["task"], "bins": model["bins"], "noise": model["bins"]["class_noise"] / 4}
+
+
+def _network(model: Document) -> Document:
+    layers = dict(zip(("adapter", "trunk", "heads", "skip"), model["layers"], strict=True))
+    return {
+        "name": "paper",
+        "parameters": {name: layer for name, layer in layers.items() if layer.size},
+        "regimes": model["regimes"][0],
+        "offsets": np.zeros(len(model["bins"]["classes"]) or int(model["task"]["kind"] == "regression")),
+        "clocked": model.get("clocked", False),
+        "whitener": None,
+    }
+
+
+def _trees(model: Document) -> Document:
+    return {"forest": model["trees"], "boosted": model.get("boosted")}
+
+
+def _shared_model(model: Document) -> Document:
+    states, bins = {}, model["bins"]
+    if model["layers"]:
+        states["network"] = _network(model)
+        if bins["class_noise"] and model["task"]["classes"]:  # rooms used to restore the class weights themselves
+            states["network"]["offsets"] = -0.5 * np.log(np.maximum(bins["classes"], 1 + bins["class_noise"]))
+    if model["mixtures"]:
+        single = len(model["mixtures"][0]["weights"]) == 1
+        states["mixtures"] = {
+            "gaussian": model["mixtures"][0] if single else model["whole"],
+            "mixtures": [] if single else model["mixtures"],
+            "incidents": model.get("lead") or model["incidents"] or model["whole"] | {"evidence": np.zeros(1)},
+        }
+    return {"encoder": _encoder(model), "states": states | ({"trees": _trees(model)} if model.get("trees") else {})}
+
+
+def _judge(name: str, old: Document) -> Document:
+    if name == "neighbours":
+        return {"shares": (0.5, 0.5), "rows": old} | old
+    if name == "forest":
+        return {"scale": old["scale"], "trees": old, "weights": {}}
+    model = old["model"]
+    if name == "trees":
+        return {"encoder": _encoder(model), "trees": _trees(model), "out_of_bag": False}
+    if name == "network":
+        return {
+            "encoder": _encoder(model),
+            "state": _network(model),
+            "complete": (),
+            "timed": False,
+            "blind": False,
+        } | old
+    return {
+        "task": model["task"],
+        "encoding": from_quantiles(model["bins"]["quantiles"], model["bins"]["located"]),
+        "normal": model["mixtures"],
+        "incidents": model["incidents"],
+        "shifted": bool(model.get("lead")),
+        "weights": {},
+    }
+
+
+def _time_context(context: Document, model: Document) -> Document:
+    """Before format 4 a room did not follow its readings. What that needs is estimated from what it did keep."""
+    if not context.get("bearings"):
+        level = context["tails"]["shift"] = context["tails"]["level"]
+        context["bearings"] = {
+            "met": np.ones(len(context["profile"]), bool),
+            "phase": 0.0,
+            "offset": None,
+            "spellings": (),
+            "wander": level[2],
+            "change": level[3],
+            "grain": 0 * level[0],
+            "stillness": 0 * level[0],
+        }
+    quantiles = np.quantile(model["normal"]["rows"], [0.5, 0.8, 0.95]).tolist()
+    estimated = dict(zip(("middle", "shoulder", "high"), quantiles, strict=True))
+    return {"context": context, "following": model.get("following") or estimated}
 
 
 def _episode(found: Document, last: float | None = None) -> Document:

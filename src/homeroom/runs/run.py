@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import polars as pl
 
@@ -12,10 +13,11 @@ from homeroom.campus.people import DIGEST, Consent, People
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.federation.progress import Milestone
-from homeroom.models.task_model import TaskModel
-from homeroom.runs import archive
+from homeroom.federation.public import SharedModel
+from homeroom.runs import archive, migrations
 from homeroom.runs.manifest import Manifest, read_manifest
 from homeroom.scoring.room_model import RoomModel
+from homeroom.scoring.trust import Gain
 from homeroom.storage import stamp, write_file, writing
 
 _RESTORE = "Restore the run from a backup, or train again."
@@ -25,7 +27,7 @@ _REFRESH = "Run `homeroom refresh` to fit this room again."
 
 @dataclass(frozen=True)
 class Shared:
-    models: dict[str, TaskModel]
+    models: dict[str, SharedModel]
     history: tuple[Milestone, ...]
 
 
@@ -62,7 +64,9 @@ class Run:
     @cached_property
     def shared(self) -> Shared:
         return (
-            Shared({}, ()) if self.manifest.protection == "alone" else archive.load(self._shared_path, Shared, _RESTORE)
+            Shared({}, ())
+            if self.manifest.protection == "alone"
+            else archive.load(self._shared_path, Shared, _RESTORE, migrations.shared)
         )
 
     def save_shared(self, shared: Shared) -> None:
@@ -72,8 +76,19 @@ class Run:
 
     def cell(self, room: str, task: str) -> Cell:
         if (room, task) not in self._cells:
-            self._cells[room, task] = archive.load(self._path(room, task, "safetensors"), Cell, _REFRESH)
+            self._cells[room, task] = archive.load(
+                self._path(room, task, "safetensors"), Cell, _REFRESH, migrations.cell
+            )
         return self._cells[room, task]
+
+    def gains(self) -> dict[str, float | None]:
+        """For each task, the rooms' mean gain from sharing on their own held-out rows. None where it is unknown."""
+        found = {task: self.comparisons(task) for task in self.manifest.campus.tasks}
+        return {task: fmean(one.together - one.alone for one in own) if own else None for task, own in found.items()}
+
+    def comparisons(self, task: str) -> list[Gain]:
+        models = (self.cell(room, task).model for room, other in self.places if other == task)
+        return [model.gain for model in models if model and model.gain]
 
     def save_cell(self, room: str, task: str, cell: Cell) -> None:
         path = self._path(room, task, "safetensors")

@@ -50,7 +50,8 @@ class Workshop:
             return wanted, None
         found = _require_same(self.folder, wanted)
         path = self.folder / _CHECKPOINT
-        return found, archive.load(path, Progress, "Use --overwrite to start again.") if path.exists() else None
+        mend = "Use --overwrite to start again."
+        return found, archive.load(path, Progress, mend, migrations.checkpoint) if path.exists() else None
 
     def checkpoint(self, progress: Progress) -> None:
         archive.save(self.folder / _CHECKPOINT, progress)

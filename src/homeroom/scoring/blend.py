@@ -1,24 +1,17 @@
 """How the experts' views become one answer."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from homeroom.scoring.expert import INCIDENT, STUCK, Views
+from homeroom.models.shrinkage import reliability
+from homeroom.scoring.judges import INCIDENT, Views, is_of_incidents
+from homeroom.scoring.panel import SHARED
 
-WEIGHTS = {
-    "network": 1.4,
-    "neighbours": 1.2,
-    "mixtures-reading": 0.7,
-    "mixtures-lead": 1.5,
-    "context-shift": 0.7,
-    "mixtures/incident": 0.5,
-}  # the others have 1
-_FOR_CLASSES = {"trees": 1.8, "boosted": 2.0, "network": 1.0, "forest": 0.5}
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
-_BESIDE = 0.1  # how much a row's oddness adds to its likeness to known incidents
 _MARGIN = 5.0  # how odd a row must be to outweigh being unlike the known incidents
 
 
@@ -54,6 +47,7 @@ class Blend:
     added: dict[str, Line]  # predictions, or views of its likeness to known incidents
     trust: float = 0.0  # from 0 to 1, in the known incidents
     sharpness: float = 1.0  # below 1, views that agree count for more beside the one that finds a row oddest
+    beside: float = 0.4  # how much a row's oddness adds to its likeness to known incidents
 
     def oddness(self, views: Views) -> Views:
         return {name: rarity(views[name]) for name, rarity in self.odd.items() if name in views}
@@ -68,40 +62,50 @@ class Blend:
         odd = (most + np.log(np.exp(each - most).sum(axis=0) / len(each))) / self.sharpness + np.log(len(each))
         if not self.added:
             return odd
-        return np.logaddexp(self.trust * self.sum(views) + _BESIDE * odd, odd - _MARGIN * self.trust)
+        return np.logaddexp(self.trust * self.sum(views) + self.beside * odd, odd - _MARGIN * self.trust)
 
 
-def for_anomalies(normal: Views, trust: Mapping[str, float]) -> Blend:
-    """Put each view on the scale of its held-out `normal` rows. `trust` lowers the weights of the views it names."""
-    weights = {name: WEIGHTS.get(name, 1.0) * trust.get(name, 1.0) for name in normal}
-    odd = [name for name in normal if not name.endswith(INCIDENT)]
-    like = [name for name in normal if name not in odd and weights[name]]
-    whole = sum(weights[name] for name in like)
+def trusted(names: list[str], weights: Mapping[str, float], trust: float) -> dict[str, float]:
+    """The weights of anomalies' mixed views, from the unmixed. A shared view of oddness needs the room's trust."""
+    found: dict[str, float] = {}
+    for name in names:
+        weight = weights.get(name, 1.0) * (
+            min(1, 2 * trust) if name.startswith(SHARED) and not is_of_incidents(name) else 1
+        )
+        found[name.removeprefix(SHARED)] = max(weight, found.get(name.removeprefix(SHARED), 0))
+    return found
+
+
+def for_anomalies(normal: Views, weights: Mapping[str, float]) -> Blend:
+    """Put each view that has a weight on the scale of its held-out `normal` rows."""
+    weights = {name: weights[name] for name in normal if weights.get(name)}
+    like = {name: weight for name, weight in weights.items() if name.endswith(INCIDENT)}
+    whole = sum(like.values())
     return Blend(
-        {name: _rarity(name, normal[name], weights[name]) for name in odd},
-        {name: Line(weights[name] / whole / (normal[name].std() + 0.05), np.median(normal[name])) for name in like},
-        max((trust.get(name, 1.0) for name in like), default=0.0),
-        # The denoiser is often right by itself. Among the many views of time context, one by itself often just drifts.
-        0.5 if "context-recent" in normal and "network" not in normal else 1.0,
+        {name: _rarity(normal[name], weight) for name, weight in weights.items() if name not in like},
+        {name: Line(like[name] / whole / (normal[name].std() + 0.05), np.median(normal[name])) for name in like},
+        min(1.0, whole),
     )
 
 
-def _rarity(name: str, normal: np.ndarray, weight: float) -> Rarity:
-    if name == STUCK:  # it is 0 for every normal row, so it has no quantiles to go by
-        return Rarity(weight, np.array([0.0, 1.0]), np.array([-5.0, 7.0]))
+def _rarity(normal: np.ndarray, weight: float) -> Rarity:
     levels = _LEVELS if len(normal) >= 100 else _LEVELS[:2]
     apart = 0.02 * np.arange(len(levels))  # for a view that hardly varies
     return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
 
 
-def for_classes(names: list[str], trust: Mapping[str, float]) -> Blend:
-    """Weights fitted on held-out rows did worse: they favour the room's forest, which knows its people."""
-    weights = np.array([_FOR_CLASSES[name] * trust.get(name, 1.0) for name in names])
-    return Blend({}, {name: Line(weight) for name, weight in zip(names, weights / weights.sum(), strict=True)})
+def for_labels(weights: Mapping[str, float], trust: float) -> Blend:
+    """From the unmixed views' weights. The shared judges' sum to `trust`, and the room's own to the rest."""
+    found = defaultdict[str, float](float)
+    for shared, share in ((False, 1 - trust), (True, trust)):
+        side = {name: weight for name, weight in weights.items() if name.startswith(SHARED) == shared}
+        for name, weight in side.items():
+            found[name.removeprefix(SHARED)] += share * weight / sum(side.values())
+    return Blend({}, {name: Line(weight) for name, weight in found.items()})
 
 
-def for_values(held: Views, labels: np.ndarray) -> Blend:
-    """The mix with the least squared error on held-out rows, drawn toward equal where those are few."""
+def least_squares(held: Views, labels: np.ndarray) -> dict[str, float]:
+    """For regression: the mix with the least squared error on held-out rows, drawn toward equal where those are few."""
     from scipy.optimize import nnls  # slow to import, and scoring never needs it
 
     known = ~np.isnan(labels)
@@ -109,5 +113,5 @@ def for_values(held: Views, labels: np.ndarray) -> Blend:
     # The last row asks for weights that sum to 1. Falling short of that only scales them all.
     system = np.vstack([errors / (np.linalg.norm(errors) + 1e-100), np.ones(len(held))])
     best = nnls(system, np.r_[np.zeros(len(errors)), 1])[0]
-    weights = (known.sum() * best / best.sum() + 30 / len(held)) / (known.sum() + 30)
-    return Blend({}, {name: Line(weight) for name, weight in zip(held, weights, strict=True)})
+    weights = 1 / len(held) + (best / best.sum() - 1 / len(held)) * reliability(known.sum(), 30)
+    return dict(zip(held, weights.tolist(), strict=True))

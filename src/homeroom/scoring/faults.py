@@ -8,26 +8,25 @@ import numpy as np
 
 from homeroom.campus.names import listing
 from homeroom.campus.table import Table
-from homeroom.models import network
-from homeroom.models.features import features_of
-from homeroom.models.task_model import TaskModel
-from homeroom.scoring.expert import thinned
+from homeroom.models.encoder import Encoder
+from homeroom.scoring.judges import Judging, thinned
 
 DOUBT = "check the data"
 _FEWEST, _MOST = 30, 2048  # rows
 
 
-def faults(shared: TaskModel, table: Table) -> list[str]:
+def faults(shared: Encoder, table: Table, judge: Judging | None) -> list[str]:
     """A sentence for each kind of fault. The shared bins hold this room's rows too, so only their middle is trusted."""
     if len(table) < _FEWEST:
         return []
-    table, found = thinned(table, _MOST).narrowed(shared.task), dict[str, list[str]]()
-    for column, number in enumerate(table.task.numbers):
+    table, found = thinned(table, _MOST), dict[str, list[str]]()
+    numbers = table.narrowed(shared.task).numbers
+    for column, number in enumerate(shared.task.numbers):
         usual = shared.bins.quantiles[column] if shared.bins.located[column] and number.type == "number" else None
-        if fault := _column_fault(table.numbers[:, column], usual):
+        if fault := _column_fault(numbers[:, column], usual):
             found.setdefault(fault, []).append(number.name)
     texts = [f"{fault}: {listing(names)}" for fault, names in found.items()]
-    return [f"{DOUBT}: {text}" for text in texts or _label_faults(shared, table)]
+    return [f"{DOUBT}: {text}" for text in texts or _label_faults(judge, table)]
 
 
 def _column_fault(values: np.ndarray, usual: np.ndarray | None) -> str | None:
@@ -50,14 +49,12 @@ def _column_fault(values: np.ndarray, usual: np.ndarray | None) -> str | None:
     return "these columns lie far from other rooms', as in another unit" if (apart and far) or shrunk else None
 
 
-def _label_faults(shared: TaskModel, table: Table) -> list[str]:
+def _label_faults(judge: Judging | None, table: Table) -> list[str]:
     """Labels are doubted if the shared model would agree with them far more often under other names."""
     classes, known = table.task.classes, np.flatnonzero(~np.isnan(table.labels))
-    if not classes or shared.layers is None or len(known) < _FEWEST:
+    if not classes or judge is None or len(known) < _FEWEST:
         return []
-    features = features_of(table).take(known)
-    inputs = shared.plain_inputs(features)
-    said = network.split(shared.shape, network.forward(shared.layers, inputs)[0])[0].argmax(axis=1)
+    said = np.sum(list(judge(table.take(known)).values()), axis=0).argmax(axis=1)
     confusion = np.zeros((len(classes), len(classes)))
     np.add.at(confusion, (table.labels[known].astype(int), said), 1 / len(known))
     agreed = np.trace(confusion)

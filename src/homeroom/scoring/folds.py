@@ -4,20 +4,22 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import PERSON, TIME, Table
-from homeroom.scoring.expert import is_normal
+from homeroom.scoring.judges import is_normal
 
 
-def folds_of(table: Table) -> np.ndarray:
+def folds_of(table: Table) -> tuple[np.ndarray, int]:
     """(rows,) each row's fold: by stretch of time, else by person, else by stretches of the file dealt in turn.
 
-    Normal rows always fall in at least two folds, given two of them.
+    Normal rows always fall in at least two folds, given two of them. The number is of the groups of rows that can be
+    taken to be independent: the people, else the folds.
     """
     frame, normal = table.frame, is_normal(table)
     # Experts fitted on fewer rows find everything odder, which matters most where rows are few.
-    count = 10 if len(table) < 1000 and normal.all() else 4
+    count = 8 if len(table) < 1000 and normal.all() and table.task.kind == "anomaly" else 4
     by_time = (frame[TIME].rank("min").fill_null(1).cast(pl.Int64) - 1).to_numpy() * count // len(table)
     by_person = frame[PERSON].rank("dense").fill_null(0).to_numpy() % count
+    groups = max(frame[PERSON].n_unique(), count)
     for folds in (by_time, by_person):
         if np.bincount(folds[normal]).max() <= normal.sum() / 2:
-            return folds
-    return (np.cumsum(normal) - normal) * min(3 * count, normal.sum()) // normal.sum() % count
+            return folds, groups
+    return (np.cumsum(normal) - normal) * min(3 * count, normal.sum()) // normal.sum() % count, groups

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import TIME, Table
-from homeroom.scoring import profile, shoulders
-from homeroom.scoring.series import MEMORY
 from homeroom.scoring.timeline import DAY, QUARTER, SERIES, is_first
 
 _DAY, _OFF, _SCORE = "@day:number", "@day:off", "@score:blended"  # among the columns that scoring keeps for a row
 _STRETCH = 1 << 20  # readings
-_DAYS = max(profile.DAYS, shoulders.DAYS) + 2  # with the present one, and one to spare for a stray date
+ROWS = 293  # a device's last ones, which later scores may depend on
+DAYS = 5  # likewise its last working days, and days off
+_DAYS = DAYS + 2  # with the present one, and one to spare for a stray date
 
 
 def remembered(history: Table | None, table: Table) -> Table:
@@ -70,7 +70,7 @@ def _needed(frame: pl.DataFrame) -> np.ndarray:
     keys = keys.with_row_index().drop_nulls().sort("series", "time", maintain_order=True).drop("time")
     rows, series, seconds, days, is_off = (column.to_numpy() for column in keys)
     needed = np.zeros(len(frame), bool)
-    needed[rows[np.searchsorted(series, series, side="right") - np.arange(len(rows)) <= MEMORY]] = True
+    needed[rows[np.searchsorted(series, series, side="right") - np.arange(len(rows)) <= ROWS]] = True
     for kind in (is_off, ~is_off):
         samples = np.flatnonzero(is_first(series, seconds // QUARTER) & kind)
         owners = series[samples]

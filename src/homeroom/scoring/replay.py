@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import TIME, Table
-from homeroom.scoring.expert import latest
 from homeroom.scoring.history import earlier_than, remembered, stretches
+from homeroom.scoring.judges import latest
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.timeline import SERIES
 
@@ -45,7 +45,7 @@ def _scored(model: RoomModel, history: Table | None, table: Table | None) -> Tab
     if not table:
         return history
     for rows in stretches(table):
-        line = model.scores(table.take(rows), history).line
-        assert line is not None
-        history = remembered(history, line.learnt())
+        trail = model.scores(table.take(rows), history).trail
+        assert trail is not None
+        history = remembered(history, trail.learnt())
     return history

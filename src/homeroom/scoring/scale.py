@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import Table
-from homeroom.models.encoding import compress, expand
+from homeroom.models.bins import LEVELS
+from homeroom.models.encoding import Encoding, compress, expand, from_quantiles
 from homeroom.models.features import one_hot
 
 _MOST_VALUES = 32  # of a category; the rarer ones share a slot
@@ -51,7 +52,7 @@ def fit(table: Table) -> Scale:
     numbers = table.numbers.clip(-1e100, 1e100)
     seen = ~np.isnan(numbers).all(axis=0)
     numbers = np.where(seen, numbers, 0)
-    low, centre, high = np.nanquantile(numbers, [0.01, 0.5, 0.99], axis=0, method="nearest").reshape(3, -1)
+    low, centre, high = _quantiles(numbers, np.array([0.01, 0.5, 0.99]))
     # A glitch must not set the spread. A column that never moved gets a small one, so that any change stands out.
     spread = np.nanstd(numbers.clip(low, high), axis=0)
     spread = np.where(high > low, spread, np.nanstd(numbers, axis=0))
@@ -59,6 +60,19 @@ def fit(table: Table) -> Scale:
     return Scale(
         centre, spread, seen, tuple(_commonest(table.frame[category.name]) for category in table.task.categories)
     )
+
+
+def encoding_of(table: Table) -> Encoding:
+    """As the shared models have one, but from this room's exact quantiles."""
+    measure = fit(table)
+    numbers = np.where(measure.seen, table.numbers.clip(-1e100, 1e100), 0)
+    return from_quantiles(_quantiles(numbers, LEVELS).T, measure.seen, 0.5 * measure.spread)
+
+
+def _quantiles(numbers: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """(levels, columns) the nearest values. `np.nanquantile` takes columns in turn, and is many times slower."""
+    ranks = np.rint(levels[:, None] * (np.sum(~np.isnan(numbers), axis=0) - 1)).astype(int)
+    return np.take_along_axis(np.sort(numbers, axis=0), ranks, axis=0)
 
 
 def _commonest(values: pl.Series) -> tuple[str, ...]:

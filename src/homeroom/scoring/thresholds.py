@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.settings import AlertSettings
+from homeroom.models.shrinkage import reliability
 
 _SUSPECT = 5  # of the highest scores, at most
 _MOST_OF = 0.6
+_GROUP_ROWS = 100  # that the common threshold is worth, beside a group's own
 _PASSED = 2  # of the highest scores, which a fitted tail may pass whatever the budget
 
 
@@ -26,19 +28,18 @@ class NormalScores:
     rows: np.ndarray  # the held-out scores of normal rows, ascending
     hours: np.ndarray  # the highest of them in each hour that has any, ascending
     days: float  # that were observed
-    fitted: bool = False  # whether the rows' tail is fitted to its mean, and not drawn through two quantiles
 
     def cut(self, alerts: AlertSettings) -> float:
         """Alerts less than an hour apart are one episode, so there are no more episodes than hours with an alert."""
         if alerts.episodes_per_day and len(self.hours):
-            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), fitted=False)
-        return _cut(self.rows, alerts.budget, fitted=self.fitted)
+            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), passed=0)
+        return _cut(self.rows, alerts.budget, _PASSED + 1)
 
     def shortfall(self, alerts: AlertSettings) -> float | None:
         """The rate to expect, where it is above the budget because the rows are so few."""
         places = len(self.rows) + 1
         rate = self._rank(self.cut(alerts)) / places
-        coarse = max(1, self.fitted * (_PASSED + 1) / 2) / places > alerts.budget
+        coarse = (_PASSED + 1) / 2 / places > alerts.budget
         return rate if coarse and rate > alerts.budget else None
 
     def threshold(self, alerts: AlertSettings) -> Threshold:
@@ -58,7 +59,17 @@ def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
     timed = pl.DataFrame({"score": scores, "hour": times.dt.epoch("s") // 3600}).drop_nulls()
     hours = timed.group_by("hour").max()
     days = _observed(hours["hour"].sort().to_numpy()) / 24
-    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), days, fitted=True)
+    return NormalScores(np.sort(scores), hours["score"].sort().to_numpy(), days)
+
+
+def group_offsets(scores: np.ndarray, groups: np.ndarray, count: int, alerts: AlertSettings) -> tuple[float, ...]:
+    """How much higher each group's own threshold lies, as far as its normal rows' `scores` can tell."""
+    common = _tail(np.sort(scores), alerts.budget)
+    parts = (np.sort(scores[groups == group]) for group in range(count))
+    return tuple(
+        float((_tail(own, alerts.budget) - common) * reliability(len(own), _GROUP_ROWS)) if len(own) >= 30 else 0.0
+        for own in parts
+    )
 
 
 def unlabelled_incident(scores: np.ndarray, times: pl.Series, normal: np.ndarray) -> np.ndarray:
@@ -83,25 +94,20 @@ def _observed(hours: np.ndarray) -> float:
     return 1 + float(np.where(gaps <= 24, gaps, min(np.median(gaps), 24)).sum())
 
 
-def _cut(ascending: np.ndarray, share: float, *, fitted: bool) -> float:
+def _cut(ascending: np.ndarray, share: float, passed: int) -> float:
     """The very highest scores may be incidents that nobody labelled, and would put the threshold out of reach.
 
     So an exponential tail is laid through lower ones and used where it is lower. It may pass a few more scores than the
-    share allows: never more than twice as many or, if `fitted`, the two highest where that is more.
+    share allows: never more than twice as many or, where that is more, as far as the `passed`-th highest.
     """
-    tail = _fitted(ascending, share) if fitted else _drawn(ascending, share)
-    most = max(share + min(share, _SUSPECT / len(ascending)), (_PASSED + 1) * fitted / (len(ascending) + 1))
-    return min(max(tail, _conformal(ascending, most)), _conformal(ascending, share))
+    most = max(share + min(share, _SUSPECT / len(ascending)), passed / (len(ascending) + 1))
+    return min(max(_tail(ascending, share), _conformal(ascending, most)), _conformal(ascending, share))
 
 
-def _drawn(ascending: np.ndarray, share: float) -> float:
-    near, far = min(20 * share, 0.5), min(4 * share, 0.25)
-    start = _conformal(ascending, near)
-    return start + (_conformal(ascending, far) - start) * math.log(near / share) / math.log(near / far)
-
-
-def _fitted(ascending: np.ndarray, share: float) -> float:
+def _tail(ascending: np.ndarray, share: float) -> float:
     """From the mean excess of the higher scores, of which the highest count only as far as the next."""
+    if len(ascending) < 4:
+        return math.inf
     count = min(max(len(ascending) // 4, 6), len(ascending) - 2, 100)
     start, capped = ascending.item(-count - 1), max(2, int(0.15 * count))
     excess = (np.minimum(ascending[-count:], ascending[-capped]).sum() - count * start) / (count - capped + 1)

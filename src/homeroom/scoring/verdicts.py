@@ -7,9 +7,10 @@ import polars as pl
 
 from homeroom.campus.settings import AlertSettings
 from homeroom.campus.table import DEVICE, PERSON, Table
-from homeroom.scoring import changes, reasons
+from homeroom.scoring import reasons
 from homeroom.scoring.history import earlier_than, remembered, stretches
-from homeroom.scoring.room_model import RoomModel, Scores
+from homeroom.scoring.memory import Scores
+from homeroom.scoring.room_model import RoomModel
 
 _NO_REASON = pl.Series([None], dtype=pl.String)  # spreading it takes a tenth of the time of `pl.repeat`
 
@@ -22,7 +23,7 @@ class Verdicts(NamedTuple):
 
 
 def verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Table | None = None) -> Verdicts:
-    if not model.experts.context or len(parts := stretches(table)) == 1:
+    if not model.memory or len(parts := stretches(table)) == 1:
         return _verdicts(model, table, alerts, history)
     # Rows of the history that overlap the table must not come between its stretches.
     frames, history, learnt = [], earlier_than(history, table), None
@@ -39,12 +40,12 @@ def _verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Ta
     columns = _alerts(model, table, alerts, scores) if table.task.kind == "anomaly" else [_predictions(model, table)]
     ours = {column.name for column in columns}
     carried = [column.alias(f"{column.name}_in") if column.name in ours else column for column in table.carried]
-    return Verdicts(pl.DataFrame([*carried, *columns]), scores.line.learnt() if scores and scores.line else None)
+    return Verdicts(pl.DataFrame([*carried, *columns]), scores.trail.learnt() if scores and scores.trail else None)
 
 
 def _predictions(model: RoomModel, table: Table) -> pl.Series:
     task = table.task
-    outputs = model.blend.sum(model.experts.judge(table)) if len(table) else np.empty((0, 1))
+    outputs = model.predictions(table) if len(table) else np.empty((0, 1))
     said = pl.Series(task.classes).gather(outputs.argmax(axis=1)) if task.classes else pl.Series(outputs[:, 0])
     if task.person or task.device:  # a row with neither readings nor an owner was emptied for want of consent
         nobody = table.frame[PERSON].is_null() & table.frame[DEVICE].is_null()
@@ -63,6 +64,7 @@ def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, scores: Score
         why = why.scatter(rows, reasons.explain(model, scores, rows + scores.first, threshold))
     if (broken := reasons.beyond_limits(table)) is not None:
         alert, why = alert | broken.is_not_null().to_numpy(), broken.fill_null(why)
-    if scores and (told := changes.told(model, scores)):
+    if scores and scores.trail and (changes := scores.trail.told()) and max(changes) >= scores.first:
+        told = {row - scores.first: text for row, text in changes.items() if row >= scores.first}
         why = why.scatter(list(told), ["; ".join(filter(None, (why[row], text))) for row, text in told.items()])
     return [pl.Series("score", values), pl.Series("alert", alert.astype(np.int8)), why.alias("reason")]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import LABEL, Table
-from homeroom.experiments.audit.trial import Tables
+from homeroom.federation.in_memory import Tables
 
 _CANARY = "\0canary"  # no id that is read from a file has this character
 

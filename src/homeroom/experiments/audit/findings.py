@@ -16,14 +16,17 @@ from homeroom.campus.loading import Campus, Source
 from homeroom.campus.names import key
 from homeroom.errors import HomeroomError
 from homeroom.experiments.audit import membership, neighbours
+from homeroom.experiments.audit.canaries import pooled
 from homeroom.experiments.audit.membership import Attack
 from homeroom.experiments.audit.reading import Reading, check_reading
 from homeroom.experiments.audit.reconstruction import Reconstruction, reconstruct
 from homeroom.experiments.audit.transcript import CANARY, Transcript
-from homeroom.experiments.audit.trial import Trial
+from homeroom.experts.network.objective import EXPERT
+from homeroom.federation.in_memory import InMemory
 from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.gate import Gate
 from homeroom.privacy.noise import Generator
+from homeroom.scoring.judges import Room
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Findings:
     delta: float
     reading: list[Reading]
     bound: Bound
-    unshared: list[str]  # tasks that release only their bins, having too few units for the noise
+    unshared: list[str]  # tasks that release only their counts, having too few units for the noise
     membership: list[Membership]
     reconstructions: list[Reconstruction]
     public: dict[str, list[str]]  # for each task, what the schema shows that no setting declared
@@ -103,7 +106,7 @@ def audit(
     sent = [name for name, task in job.campus.schema.tasks.items() if job.recipe.may_send(task)]
     files = Transcript(campus, job.campus, sent)
     tables = files.tables
-    private, rng = Trial(job.recipe, job.campus.roster, generator), np.random.default_rng(seed)
+    private, rng = InMemory(job.recipe, job.campus.roster, generator), np.random.default_rng(seed)
     plain, done = replace(private, recipe=replace(job.recipe, privacy=None)), count(1)
 
     def step() -> None:
@@ -125,23 +128,27 @@ def audit(
                 one.target,
                 len(np.unique(one.units)),
                 *(
-                    membership.attack(one, models[one.task], reference[one.task], rng) if one.task in models else None
+                    membership.attack(one, models[one.task], reference[one.task], known, rng)
+                    if one.task in models
+                    else None
                     for models in (exposed, guarded)
                 ),
             )
             for one in split.suspects
             if one.task in reference
+            for known in [Room(pooled(split.reference, one.task), job.campus.settings)]
         ]
         reconstructions = [
             reconstruct(
                 runs[0].public,
                 max((own[name] for own in tables.values() if name in own), key=len),
-                job.plan,
+                job.recipe,
+                len(tables),
                 generator,
                 rng,
             )
             for name, model in reference.items()
-            if model.layers and model.task.numbers
+            if EXPERT in model.states and model.encoder.task.numbers
         ]
         step()
     return Findings(
@@ -156,7 +163,7 @@ def audit(
     )
 
 
-def bound_epsilon(trial: Trial, files: Transcript) -> tuple[Bound, list[str]]:
+def bound_epsilon(trial: InMemory, files: Transcript) -> tuple[Bound, list[str]]:
     """From a canary person, and a canary row for each kind of task. Also the tasks that get a shared model."""
     assert trial.recipe.privacy is not None
     tables = files.tables

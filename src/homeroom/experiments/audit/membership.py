@@ -6,17 +6,17 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
+from homeroom import experts
 from homeroom.campus.table import Table
 from homeroom.experiments.audit.canaries import odd_rows, pooled
-from homeroom.experiments.audit.trial import Tables
-from homeroom.models import mixtures, network
-from homeroom.models.features import features_of
-from homeroom.models.task_model import TaskModel
+from homeroom.federation.in_memory import Tables
+from homeroom.federation.public import SharedModel
+from homeroom.scoring.judges import Room
 
 _MOST_UNITS, _MOST_CANARIES = 1000, 200  # for each task
 _MOST_ROWS = 20_000  # that are judged for each task
 _FEWEST = 5  # members, and as many others
-_BLURS, _RESAMPLES = 4, 400
+_RESAMPLES = 400
 
 
 @dataclass(frozen=True)
@@ -97,14 +97,18 @@ def _coins(count: int, rng: np.random.Generator) -> np.ndarray:
     return rng.permutation(np.arange(count) % 2 == 0)
 
 
-def attack(suspects: Suspects, model: TaskModel, reference: TaskModel, rng: np.random.Generator) -> Attack | None:
+def attack(
+    suspects: Suspects, model: SharedModel, reference: SharedModel, known: Room, rng: np.random.Generator
+) -> Attack | None:
     """Suspect those whom the model fits better than a reference model does. None where suspects are too few."""
     present, units = np.unique(suspects.units, return_inverse=True)
     members = suspects.members[present]
     if min(members.sum(), (~members).sum()) < _FEWEST:
         return None
-    ours, theirs = _losses(model, suspects.rows), _losses(reference, suspects.rows)
-    gains = sum(_unexplained(rankdata(ours[name]), rankdata(theirs[name])) for name in ours)
+    ours, theirs = _losses(model, suspects.rows, known), _losses(reference, suspects.rows, known)
+    if not (names := sorted(ours.keys() & theirs.keys())):
+        return None
+    gains = sum(_unexplained(rankdata(ours[name]), rankdata(theirs[name])) for name in names)
     scores = np.bincount(units, gains) / np.bincount(units)
     return measure(scores[members], scores[~members], rng)
 
@@ -116,16 +120,22 @@ def _unexplained(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return gains / max(gains.std(), 1e-9)
 
 
-def _losses(model: TaskModel, table: Table) -> dict[str, np.ndarray]:
-    features, found = features_of(table), {}
-    if model.mixtures:
-        found["mixtures"] = np.sum([mixtures.surprise(one, model.points(features))[0] for one in model.mixtures], 0)
-    for blur in range(_BLURS) if model.layers else ():
-        assert model.layers is not None
-        batch = model.batch(features, (features.keys() + blur / (_BLURS + 0.618)) % 1)
-        outputs, _ = network.forward(model.layers, model.inputs(batch.z, batch.categories))
-        found["network"] = found.get("network", 0) + network.relative_losses(model.shape, outputs, batch)
+def _losses(model: SharedModel, table: Table, known: Room) -> dict[str, np.ndarray]:
+    """By expert. One that cannot give its loss directly is adapted to the attacker's own rows, and judges these."""
+    found, encoder = {}, model.encoder
+    for name, state in model.states.items():
+        if (expert := experts.find(name)).losses:
+            found[name] = expert.losses(encoder, state, encoder.features(table))
+        elif expert.adapt and (judge := expert.adapt(encoder, state, known)):
+            found |= {f"{name} {view}": _errors(said, table) for view, said in judge.judge(table).items()}
     return found
+
+
+def _errors(said: np.ndarray, table: Table) -> np.ndarray:
+    labels = np.nan_to_num(table.labels)
+    if table.task.kind == "anomaly":
+        return np.where(labels == 1, -said, said)
+    return -said[np.arange(len(said)), labels.astype(int)] if table.task.classes else np.abs(said[:, 0] - labels)
 
 
 def measure(members: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> Attack:

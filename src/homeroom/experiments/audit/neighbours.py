@@ -8,21 +8,22 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import zip_longest
 
 import numpy as np
 from scipy import stats
 
-from homeroom.experiments.audit.trial import Passage, Tables, Tap, Trial, shapes
+from homeroom.experiments.audit.tap import Passage, Tap, shapes
+from homeroom.federation.in_memory import InMemory, Tables
 from homeroom.federation.progress import Progress
-from homeroom.models.sums import Sums
-from homeroom.privacy.gate import Clipper, Gate
+from homeroom.privacy.clipping import Source
+from homeroom.privacy.gate import Contribution, Gate
 from homeroom.privacy.plan import Plan
 
 GAMES = 10_000  # with the unit, and as many without
 CONFIDENCE = 0.95
 _RATES = (0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0)  # the false-positive rates that the attacker tries
+_NO_ROWS = Source(lambda rows: {"games": np.empty((0, 2, GAMES))}, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,19 @@ class Comparison:
     side_door: str | None  # the release at which the campuses parted although all that was sent was the same
 
 
-def record(trial: Trial, tables: Tables) -> Record:
-    tap, states = Tap(trial.gate(tables)), []
+def record(trial: InMemory, tables: Tables) -> Record:
+    tap, states = Tap(trial.gate(tables).plan, trial.generator), []
     for progress in trial.steps(tables, tap):
         states.append(_digest(progress))
     return Record(tap.passages, states, progress)
 
 
-def compare(trial: Trial, first: Record, neighbour: Tables) -> Comparison:
+def compare(trial: InMemory, first: Record, neighbour: Tables) -> Comparison:
     """Train the `neighbour`, but send the coordinator what the `first` campus sent."""
-    tap, side_door = Tap(trial.gate(neighbour), first.passages), None
+    tap, side_door = Tap(trial.gate(neighbour).plan, trial.generator, first.passages), None
     for state, progress in zip_longest(first.states, trial.steps(neighbour, tap)):
         if progress is None or state != _digest(progress):
-            side_door = tap.passages[-1].release if tap.passages else "bins"
+            side_door = tap.passages[-1].release if tap.passages else "counts"
             break
     shifts: list[Shift] = []
     for one, other in zip(first.passages, tap.passages, strict=False):
@@ -96,27 +97,24 @@ def _leaves(node: object) -> Iterator[bytes]:
 def evidence(comparison: Comparison, gate: Gate) -> dict[str, np.ndarray]:
     """For each kind of release, (2, GAMES): what the attacker makes of it without the unit, and with it.
 
-    Only the noise along the unit's own shift matters to the attacker. So each number that passes the `gate` here is
+    Only the noise along the unit's own shift matters to the attacker. So each number of noise from the `gate` is
     that one direction of an array in one game, and a game costs almost nothing.
     """
     plan, found = gate.plan, dict[str, np.ndarray]()
     for shift in comparison.shifts:
-        contribute = partial(_both_worlds, shift)
-        seen = (
-            gate.apart(shift.release, [contribute])[0]
+        nothing = Contribution(dict.fromkeys(shift.lengths, _NO_ROWS))
+        noise = (
+            gate.apart(shift.release, [nothing])[0]
             if shift.apart
-            else gate.summed(shift.release, honest_rooms(plan), contribute)
+            else gate.summed(shift.release, honest_rooms(plan), nothing)
         )
         weight = plan.releases[shift.release].cost or 1.0  # as in the likelihood ratio
-        said = sum((weight * length * seen[name] for name, length in shift.lengths.items()), np.zeros((2, GAMES)))
+        seen = (length * (noise[f"{name}/games"] + [[0], [length]]) for name, length in shift.lengths.items())
+        said = weight * sum(seen, np.zeros((2, GAMES)))
         found[shift.release] = found.get(shift.release, 0) + said
     if comparison.side_door:
         found[comparison.side_door] = np.repeat([[0.0], [1e30]], GAMES, axis=1)
     return found
-
-
-def _both_worlds(shift: Shift, _: Clipper) -> Sums:
-    return {name: np.repeat([[0.0], [length]], GAMES, axis=1) for name, length in shift.lengths.items()}
 
 
 def honest_rooms(plan: Plan) -> int:

@@ -6,24 +6,24 @@ an error, so its first singular vector gives the inputs, and those give the read
 
 import os
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from homeroom.campus.table import Table
 from homeroom.experiments.audit.canaries import odd_rows
-from homeroom.federation.public import Public
-from homeroom.federation.releases import key
+from homeroom.experts import recipe_for
+from homeroom.experts.network.objective import EXPERT, GRADIENT
+from homeroom.federation.driver import begin
+from homeroom.federation.public import Public, SharedModel
+from homeroom.federation.recipe import Recipe
 from homeroom.federation.rows import gather
 from homeroom.federation.transport import contribution
 from homeroom.models import encoding
-from homeroom.models.sums import Sums
-from homeroom.models.task_model import TaskModel
+from homeroom.models.vectors import Sums
 from homeroom.privacy import masks
-from homeroom.privacy.gate import Clip, Clipper, Gate
+from homeroom.privacy.gate import Gate
 from homeroom.privacy.noise import Generator
-from homeroom.privacy.plan import Plan
-from homeroom.scoring.expert import thinned
+from homeroom.scoring.judges import thinned
 
 TARGETS = 12
 _ROWS = 512  # in the update, with the targets
@@ -42,40 +42,37 @@ class Reconstruction:
 
 
 def reconstruct(
-    public: Public, room: Table, plan: Plan, generator: Generator | None, rng: np.random.Generator
+    public: Public, room: Table, recipe: Recipe, rooms: int, generator: Generator | None, rng: np.random.Generator
 ) -> Reconstruction:
-    """Plant rows in the `room`, send one update at the `public` state, and attack each of them in turn."""
+    """Plant rows in the `room`, send one update of the `public` network, and attack each of them in turn.
+
+    The noise is what the `recipe` would add among so many `rooms` if it gave the network the whole budget.
+    """
     name, model = room.task.name, public.models[room.task.name]
-    public = replace(public, models={name: model}, tasks=replace(public.tasks, ratios=np.ones(1)), sample=2**62)
-    targets = odd_rows(room, TARGETS, rng)
+    recipe = recipe_for(recipe.training.model_copy(update={"experts": (EXPERT,)}), recipe.privacy)
+    plan, targets = recipe.plan([room.task], rooms), odd_rows(room, TARGETS, rng)
     table = targets.followed_by(thinned(room, _ROWS - TARGETS))
-    rows = gather({0: table}, {0: np.ones(len(table))})  # as for a private release, which spares no row
-    clips: dict[str, Clip] = {}
-
-    def update(view: str, clip: Clipper) -> Sums:
-        clips[view] = clip(rows.shares)
-        return contribution("gradient", public, {name: rows}, clip)
-
-    views = {
-        "plain": Gate(replace(plan, privacy=None)).summed("gradient", 1, partial(update, "plain")),
-        "noised": Gate(plan, generator=generator).summed("gradient", 1, partial(update, "noised")),
-    }
+    # Every row is sent, each as a unit of its own.
+    counted = replace(model.encoder, bins=replace(model.encoder.bins, count=len(table)))
+    public = begin({name: replace(model, encoder=counted)}, rooms).public
+    rows = gather({0: table}, {0: np.arange(len(table))})
+    gates = {"plain": Gate(replace(plan, privacy=None)), "noised": Gate(plan, generator=generator)}
+    update = contribution(recipe, GRADIENT, public, {name: rows})
+    views = {view: gate.summed(GRADIENT, 1, update) for view, gate in gates.items()}
     if plan.shared_noise:
-        views["masked"], clips["masked"] = _masked(views["noised"], plan.rooms), clips["noised"]
+        views["masked"], gates["masked"] = _masked(views["noised"], plan.rooms), gates["noised"]
+    first = [
+        key for key, part in views["plain"].items() if part.shape[:-1] == (model.states[EXPERT].shape(counted).inputs,)
+    ]
     seen = {}
-    for view, sent in views.items():
-        found = []
-        for target in range(TARGETS):
-            known = {name: rows.take(np.arange(len(rows)) != target)}
-            rest = contribution("gradient", public, known, partial(Clip, bound=clips[view].bound))
-            found.append(
-                _readings(model, np.hstack([sent[key(name, n)] - rest[key(name, n)] for n in ("adapter", "skip")]))
-            )
-        seen[view] = np.array(found)
-    truth = model.encoding.standardise(targets.numbers)
+    for view, sent in views.items() if first else ():
+        known = ({name: rows.take(np.arange(len(rows)) != target)} for target in range(TARGETS))
+        rests = (gates[view].clipped(contribution(recipe, GRADIENT, public, others)) for others in known)
+        seen[view] = np.array([_readings(model, np.hstack([sent[key] - rest[key] for key in first])) for rest in rests])
+    truth = model.encoder.encoding.standardise(targets.numbers)
     # The best that the attacker could say of such a row without any update.
     seen["guessed"] = np.broadcast_to(
-        np.median(model.encoding.standardise(odd_rows(room, 200, rng).numbers), axis=0), truth.shape
+        np.median(model.encoder.encoding.standardise(odd_rows(room, 200, rng).numbers), axis=0), truth.shape
     )
     varying = np.ptp(truth, axis=0) > 10 * CLOSE
     return Reconstruction(name, truth[:, varying], {view: found[:, varying] for view, found in seen.items()})
@@ -86,12 +83,13 @@ def _masked(sums: Sums, rooms: int) -> Sums:
     return masks.from_words(own.masked(masks.to_words(sums), [other.public for other in others], b"audit"), sums)
 
 
-def _readings(model: TaskModel, gradient: np.ndarray) -> np.ndarray:
+def _readings(model: SharedModel, gradient: np.ndarray) -> np.ndarray:
     """(columns,) the standardised values whose encoding is nearest to the inputs that made `gradient`."""
-    knots, columns = model.encoding.knots, model.shape.columns
+    knots, shape = model.encoder.encoding.knots, model.states[EXPERT].shape(model.encoder)
+    columns = shape.columns
     inputs = np.linalg.svd(gradient, full_matrices=False)[0][:, 0]
     grid = np.linspace(knots[:, 0] - 1, knots[:, -1] + 1, 500)
-    tried = model.inputs(grid, np.zeros((len(grid), model.shape.slots), np.float32))
+    tried = encoding.inputs(knots, grid, np.zeros((len(grid), shape.slots), np.float32))
     inputs = inputs * tried[0, -1] / (inputs[-1] or 1)  # the last input is a constant, which gives the scale
     errors, pieces = (tried - inputs) ** 2, columns * encoding.PIECES
     by_column = errors[:, :pieces].reshape(len(grid), columns, -1).sum(axis=2) + errors[:, pieces : pieces + columns]

@@ -22,7 +22,7 @@ from homeroom.campus.schema import FILE, Schema, Task
 from homeroom.campus.settings import UNDECLARED, Settings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import Table
-from homeroom.experiments.audit.trial import Tables
+from homeroom.federation.in_memory import Tables
 from homeroom.privacy.units import ROWS_PER_PERSON
 
 CANARY = "zqcanary00"

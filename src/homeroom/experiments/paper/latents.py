@@ -9,22 +9,21 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from homeroom.campus.table import Table
-from homeroom.models import network
-from homeroom.models.features import features_of
-from homeroom.models.task_model import TaskModel
-from homeroom.scoring.expert import thinned
+from homeroom.experts.network.objective import EXPERT
+from homeroom.federation.public import SharedModel
+from homeroom.scoring.judges import thinned
 
 _ROWS = 80  # of each task
 
 
-def sample(models: Mapping[str, TaskModel], tables: Mapping[str, Table]) -> tuple[np.ndarray, np.ndarray]:
+def sample(models: Mapping[str, SharedModel], tables: Mapping[str, Table]) -> tuple[np.ndarray, np.ndarray]:
     """(rows, hidden) points of the latent space, and (rows,) their tasks."""
     parts = []
     for task, table in tables.items():
-        model, features = models[task], features_of(thinned(table, _ROWS).narrowed(models[task].task))
-        assert model.layers is not None
-        inputs = model.plain_inputs(features)
-        parts.append(network.forward(model.layers, inputs)[1].heads)
+        encoder, state = models[task].encoder, models[task].states[EXPERT]
+        parts.append(
+            state.network.latent(state.parameters, state.inputs(encoder, encoder.features(thinned(table, _ROWS))))
+        )
     return np.vstack(parts), np.repeat(list(tables), [len(part) for part in parts])
 
 

@@ -10,7 +10,7 @@ from homeroom.experiments.paper.trial import Trial
 from homeroom.federation.public import Public
 from homeroom.federation.rows import gather_campus
 from homeroom.federation.transport import SideBySide
-from homeroom.models.sums import Sums
+from homeroom.models.vectors import Sums
 from homeroom.privacy.gate import Gate
 
 
@@ -21,7 +21,9 @@ class Stopwatch:
         rows = gather_campus(trial.campus.tables, None)
         self._rooms = {
             room: SideBySide(
-                {task: own.take(np.flatnonzero(own.rooms == index)) for task, own in rows.items()}, Gate(trial.plan)
+                trial.recipe,
+                {task: own.take(np.flatnonzero(own.rooms == index)) for task, own in rows.items()},
+                Gate(trial.plan),
             )
             for index, room in enumerate(trial.campus.tables)
         }

@@ -19,14 +19,13 @@ from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.loading import Campus, find_settings, load_campus
 from homeroom.campus.table import LABEL
+from homeroom.experts import recipe_for
 from homeroom.federation.driver import drive
+from homeroom.federation.in_memory import InMemory
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
-from homeroom.federation.rows import gather_campus
-from homeroom.federation.transport import SideBySide, Transport
-from homeroom.privacy.gate import Gate
+from homeroom.federation.transport import Transport
 from homeroom.privacy.plan import Plan
-from homeroom.privacy.units import share_out
 from homeroom.runs.manifest import Manifest, Protection
 from homeroom.runs.run import Run, Shared
 
@@ -38,7 +37,7 @@ class Trial:
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe(self.campus.settings.training, self.campus.settings.privacy if self.private else None)
+        return recipe_for(self.campus.settings.training, self.campus.settings.privacy if self.private else None)
 
     @cached_property
     def plan(self) -> Plan:
@@ -46,12 +45,11 @@ class Trial:
 
     def steps(self, transport: Transport | None = None) -> Iterator[Progress]:
         """The state after each step of training together. The gate has no ledger, since the model is thrown away."""
-        tables, tasks, recipe = self.campus.public_tables, self.campus.schema.tasks.values(), self.recipe
-        if transport is None:
-            shares = share_out(tables, self.campus.roster) if self.private else None
-            transport = SideBySide(gather_campus(tables, shares), Gate(self.plan))
         with threadpool_limits(1, "blas"):
-            yield from drive(recipe, tasks, self.plan, transport)
+            if transport:
+                yield from drive(self.recipe, self.campus.schema.tasks.values(), self.plan, transport)
+            else:
+                yield from InMemory(self.recipe, self.campus.roster).steps(self.campus.public_tables)
 
     def trained(self) -> Progress:
         return deque(self.steps(), maxlen=1)[0]

@@ -1,0 +1,60 @@
+"""A vector for each row. Every shared model is fitted from sums of these, and the gate does the summing.
+
+A row's vector has named parts, each a dense (rows, ...) array, a sparse (rows, any) SciPy array or an `Outer`.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Sums = dict[str, np.ndarray]
+Vectors = Mapping[str, Any]
+
+
+class Outer(NamedTuple):
+    """Each row's outer product, which is never formed. A dense layer's gradient is one, and so is a scatter."""
+
+    left: np.ndarray  # (rows, ..., a)
+    right: np.ndarray  # (rows, ..., b)
+
+
+def squares(part: Any) -> np.ndarray:
+    """(rows,) squared Euclidean norms."""
+    if isinstance(part, Outer):
+        return _over_rest(np.einsum("...i,...i", part.left, part.left) * np.einsum("...i,...i", part.right, part.right))
+    return _over_rest(np.einsum("r...,r...->r...", part, part) if is_dense(part) else part.multiply(part).sum(axis=1))
+
+
+def norms(vectors: Vectors) -> np.ndarray:
+    return np.sqrt(sum(map(squares, vectors.values())))
+
+
+def weighted_sum(part: Any, weights: np.ndarray) -> np.ndarray:
+    if isinstance(part, Outer):
+        left = np.moveaxis(part.left, 0, -1)
+        return left @ (np.moveaxis(part.right, 0, -1) * weights.astype(left.dtype)).mT
+    return np.moveaxis(part, 0, -1) @ weights.astype(part.dtype) if is_dense(part) else weights @ part
+
+
+def summed(vectors: Vectors, bound: float = np.inf) -> Sums:
+    """For fitting within a room, which needs no gate. A row that is longer than `bound` is shortened to it."""
+    weights = 1 / np.maximum(norms(vectors) / bound, 1)
+    return {name: weighted_sum(part, weights) for name, part in vectors.items()}
+
+
+def is_dense(part: Any) -> bool:
+    return isinstance(part, np.ndarray)
+
+
+def under(prefix: str, parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}/{name}": part for name, part in parts.items()}
+
+
+def within(prefix: str, sums: Mapping[str, np.ndarray]) -> Sums:
+    """Undo `under`."""
+    return {name.removeprefix(f"{prefix}/"): part for name, part in sums.items() if name.startswith(f"{prefix}/")}
+
+
+def _over_rest(array: np.ndarray) -> np.ndarray:
+    return array.sum(axis=tuple(range(1, array.ndim)), dtype=float)

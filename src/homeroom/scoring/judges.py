@@ -1,0 +1,81 @@
+"""What a judge is given, and what it offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from homeroom.campus.settings import Settings
+from homeroom.campus.table import TIME, Table
+
+Views = dict[str, np.ndarray]
+Judging = Callable[[Table], Views]
+INCIDENT = "/incident"
+TOWARD = "/toward"  # ends a view of oddness that comes from the known incidents
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a judge is fitted on."""
+
+    table: Table
+    settings: Settings
+    others: Table | None = None  # the other rooms' rows, under the pooled method
+    held: Table | None = None  # in a fold, the rows that it will judge, and that shared models have also learnt from
+
+    @cached_property
+    def pooled(self) -> Table:
+        return self.table.followed_by(self.others)
+
+
+class Judge(Protocol):
+    """An expert as fitted in one room. It may have `weights`, by view, for those that count for more or less than 1."""
+
+    def judge(self, table: Table) -> Views:
+        """One or more named views of the rows. A row's view owes nothing to other rows.
+
+        For anomalies a view is (rows,), finite, and higher for stranger rows; one whose name ends in `/incident` says
+        how much a row is like the known incidents. For classes it is (rows, classes) probabilities, and for regression
+        (rows, 1) values.
+        """
+
+
+def is_of_incidents(view: str) -> bool:
+    return view.endswith((INCIDENT, TOWARD))
+
+
+def taken(views: Views, rows: np.ndarray | slice) -> Views:
+    return {name: view[rows] for name, view in views.items()}
+
+
+def is_normal(table: Table) -> np.ndarray:
+    """(rows,) Known incidents are kept out of what counts as normal."""
+    return ~((table.labels == 1) & (table.task.kind == "anomaly"))
+
+
+def normal_rows(table: Table) -> Table:
+    normal = is_normal(table)
+    return table if normal.all() else table.take(np.flatnonzero(normal))
+
+
+def labelled_rows(table: Table) -> Table:
+    return table.take(np.flatnonzero(~np.isnan(table.labels)))
+
+
+def latest(table: Table, most: int) -> Table:
+    """At most so many rows: the latest where there are times, else a sample, and known incidents first."""
+    if len(table) <= most:
+        return table
+    times = table.frame[TIME].rank("dense").fill_null(0).to_numpy()
+    order = np.lexsort((np.random.default_rng(0).random(len(table)), times))[::-1]
+    incidents, normal = order[~is_normal(table)[order]][: most // 2], order[is_normal(table)[order]]
+    return table.take(np.sort(np.r_[incidents, normal[: most - len(incidents)]]))
+
+
+def thinned(table: Table, most: int) -> Table:
+    """At most so many rows, spread over the table without keeping step with any period in it."""
+    if len(table) <= most:
+        return table
+    return table.take(np.sort(np.random.default_rng(0).choice(len(table), most, replace=False)))
