@@ -51,7 +51,7 @@ def band(rng, days, room):
     )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def school(tmp_path_factory):
     """Trained on a week. Three more days follow, in which the gym's sensor is missing."""
     folder, rng = tmp_path_factory.mktemp("console"), np.random.default_rng(0)
@@ -68,7 +68,7 @@ def school(tmp_path_factory):
     return SimpleNamespace(run=folder / "run", campus=campus, folder=folder, markup=MARKUP)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def console(school):
     """`pages` has a signed-in page for each role. The administrator made the accounts."""
     words = "serve", school.run, "--campus", school.campus

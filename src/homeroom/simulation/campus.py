@@ -52,7 +52,7 @@ def simulate(
     with new_folder(folder) as draft:
         train, test = draft / "train", draft / "test"
         train.mkdir()
-        (train / FILE_NAME).write_text(settings_text(), encoding="utf-8")
+        (train / FILE_NAME).write_text(settings_text(TASKS), encoding="utf-8")
         for number in range(1, rooms + 1):
             room = draw_room(number, rooms, pupils, seed)
             append(pl.DataFrame({"person": room.pupils, "room": room.name}), train / "roster.csv")
@@ -111,7 +111,7 @@ def append(frame: pl.DataFrame, path: Path) -> None:
         file.write(text.encode())
 
 
-def settings_text(tasks: tuple[str, ...] = TASKS) -> str:
+def settings_text(tasks: tuple[str, ...]) -> str:
     lines = [f'timezone = "{TIMEZONE}"', "", "[alerts]", "budget = 0.003"]
     for task in tasks:
         lines += ["", f"[tasks.{task}]", 'time = "time"', 'device = "device"']
