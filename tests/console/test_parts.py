@@ -17,8 +17,8 @@ from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Level, Settings
 from homeroom.console import editing
 from homeroom.console.indexing import Pass
-from homeroom.console.roles import Viewer
-from homeroom.console.school import School
+from homeroom.console.roles import ROLES, Viewer
+from homeroom.console.school import School, may_answer
 from homeroom.console.site import Site
 from homeroom.episodes import areas
 from homeroom.episodes.episode import Episode
@@ -126,11 +126,15 @@ def test_the_previous_school_day_skips_weekends_and_holidays():
     assert previous_school_day(tuesday.timestamp(), settings) == datetime(2024, 3, 28, tzinfo=UTC).timestamp()
 
 
-def test_a_reason_keeps_only_the_readings_of_the_viewers_areas():
+def test_reasons_and_answers_stay_within_the_viewers_areas():
     reason = "up_kbps is 900 (expected about 2); heart_rate is 140 (expected about 70); motion is 3, a rare value here"
     assert areas.within(reason, BAND, frozenset({"devices"})) == ["up_kbps is 900 (expected about 2)"]
     assert len(areas.within(reason, BAND, frozenset({"health"}))) == 2
     assert areas.within("gone is 140 (expected about 70)", BAND, frozenset({"devices"})) == []
+    upload = Case(
+        Episode("e", "art", "band", "unusual", "upload", "today", "", "UTC", [(1, 2)], column="up_kbps"), BAND
+    )
+    assert [role for role in ROLES if may_answer(Viewer("v", (role,), ("art",)), upload)] == ["it"]
     both = Viewer("t", ("teacher", "nurse"), ("art",))
     assert (both.areas("art", "devices"), both.areas("lab")) == ({"health"}, {"health"})
 

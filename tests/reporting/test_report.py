@@ -135,7 +135,7 @@ def test_without_labels_or_new_rows_it_says_what_it_can_and_how_to_get_the_rest(
 def test_an_edge_server_reports_on_its_one_room(school, edge, read, tmp_path):
     test = {"lab": {"air": school.test / "lab" / "air.csv"}}
     page = read(homeroom.report(edge.run, tmp_path / "r.html", test=test, campus=edge.data).path)
-    assert "1 of 1 rooms needs attention" in page.sections["attention"]
+    assert "The room needs attention" in page.sections["attention"]
     assert "air: no clear difference. Quality is" in page.sections["gain"]
 
 

@@ -77,12 +77,20 @@ class Room:
 
 
 def shown(cases: Iterable[Case], allowed: frozenset[areas.Area]) -> list[Case]:
-    """The cases within these areas, with no reading from outside them."""
+    """The cases within these areas. Their reasons quote nothing from outside them but a room's own sensors."""
     return [
-        replace(case, areas=allowed)
+        replace(case, areas=allowed if areas.is_personal(case.task) else allowed | {"rooms"})
         for case in cases
         if allowed & areas.of_episode(case.task, case.episode.kind, case.episode.column)
     ]
+
+
+def may_answer(viewer: Viewer, case: Case) -> bool:
+    """What a pupil carries is judged only by those who can see its readings."""
+    one, allowed = case.episode, viewer.areas(case.episode.room, "mark")
+    if areas.is_personal(case.task):
+        allowed &= viewer.areas(one.room, "devices")
+    return bool(allowed & areas.of_episode(case.task, one.kind, one.column))
 
 
 class School:

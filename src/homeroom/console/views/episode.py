@@ -5,7 +5,7 @@ from django.http import Http404, HttpResponse
 
 from homeroom.console import pupils
 from homeroom.console.indexing import catch_up
-from homeroom.console.school import Room, shown
+from homeroom.console.school import Room, may_answer, shown
 from homeroom.console.views import plots
 from homeroom.console.visit import Visit, link
 from homeroom.episodes import areas
@@ -80,7 +80,7 @@ def _page(visit: Visit, room: Room, case: Case, error: str | None = None) -> Htt
             if action.what != "told"
         ],
         alike=_alike(visit, room, case),
-        may_mark=_may_mark(visit, case),
+        may_mark=may_answer(visit.viewer, case),
         longest=LONGEST_NOTE,
         page="episodes",
     )
@@ -106,25 +106,20 @@ def _alike(visit: Visit, room: Room, case: Case) -> list[Case]:
         pl.col("last") > one.first - GAP,
         problem=one.problem,
     )
-    return shown(map(room.case, Store(room.folder).some(found["id"].head(20))), case.areas)
-
-
-def _may_mark(visit: Visit, case: Case) -> bool:
-    one = case.episode
-    return bool(visit.viewer.areas(one.room, "mark") & areas.of_episode(case.task, one.kind, one.column))
+    return shown(map(room.case, Store(room.folder).some(found["id"].head(20))), visit.viewer.areas(room.name))
 
 
 def _act(visit: Visit, room: Room, case: Case) -> HttpResponse:
-    visit.require(_may_mark(visit, case))
+    visit.require(may_answer(visit.viewer, case))
     form, store = visit.request.POST, Store(room.folder)
     deed, note = form.get("do", ""), form.get("note", "").replace("\r\n", "\n").replace("\0", "").strip()
     if deed not in _DEEDS or (deed == "noted" and not note):
         return _page(visit, room, case, "act.empty")
     if len(note) > LONGEST_NOTE:
         return _page(visit, room, case, "act.long")
-    others = shown(map(room.case, store.some(form.getlist("also"))), case.areas) if deed != "noted" else []
+    others = map(room.case, store.some(form.getlist("also") if deed != "noted" else []))
     actions = []
-    for one in (case, *(other for other in others if _may_mark(visit, other))):
+    for one in (case, *(other for other in others if may_answer(visit.viewer, other))):
         if deed in ("confirmed", "dismissed"):
             store.mark(one.episode, deed == "confirmed")
         text, state = note if one is case else "", (one.episode.last, one.episode.severity)

@@ -1,6 +1,7 @@
 """The first page: what needs doing, then the rooms."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 from django.http import HttpResponse, HttpResponseRedirect
@@ -8,7 +9,7 @@ from django.http import HttpResponse, HttpResponseRedirect
 from homeroom.campus.names import key
 from homeroom.console.jobs import jobs_of
 from homeroom.console.models import Outcome
-from homeroom.console.school import LOST
+from homeroom.console.school import LOST, may_answer
 from homeroom.console.visit import MENU, Visit, link
 from homeroom.reporting.overview import STATUSES, Standing, overview, previous_school_day
 from homeroom.scoring.timeline import DAY
@@ -40,6 +41,7 @@ def today(visit: Visit) -> HttpResponse:
     return visit.render(
         "today.html",
         view=view,
+        may_answer=partial(may_answer, visit.viewer),
         rooms=rooms,
         notices=notices(visit),
         is_stale=visit.site.now() - school.now > DAY,
