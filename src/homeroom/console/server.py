@@ -54,6 +54,7 @@ def _serve(server: wsgi.Server, site: Site, say: Callable[[str], None], stop: th
             say(line)
         while not stop.wait(2):
             school_of(site).refresh()  # so that a page seldom has to
+            site.sharing()
 
 
 def _listening(address: Address) -> wsgi.Server:

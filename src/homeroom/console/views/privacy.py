@@ -32,7 +32,7 @@ def privacy(visit: Visit) -> HttpResponse:
         "privacy.html",
         **(report.frame(run, visit.say) if run else {"manifest": None, "zone": ZoneInfo(settings.timezone)}),
         **(assessment.spending(ledger, settings.privacy) if ledger else {}),
-        gains=report.gains(run, visit.say) if run else {},
+        gains=report.gains(run.manifest, visit.site.sharing(), visit.say) if run else {},
         terms=settings.privacy,
         services=assessment.services(),
         error=error,
