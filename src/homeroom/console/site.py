@@ -11,9 +11,11 @@ from homeroom.campus.loading import find_settings
 from homeroom.campus.people import Consent
 from homeroom.campus.settings import FILE_NAME, Settings
 from homeroom.console.address import Address
+from homeroom.errors import HomeroomError
 from homeroom.live.links import CONSOLE
 from homeroom.operations.served import coordinator_among, kit_around
 from homeroom.privacy import ledger
+from homeroom.reporting.report import Sharing, measured
 from homeroom.runs import manifest
 from homeroom.runs.run import Run
 from homeroom.storage import stamp
@@ -77,6 +79,10 @@ class Site:
             terms.setdefault("ledger", used.path)
         return overridden(setup.settings, privacy=terms)
 
+    def sharing(self) -> dict[str, Sharing]:
+        """What sharing gained. It takes seconds in a large school, so the server asks before any page does."""
+        return _sharing(self.run, stamp(self.run / manifest.FILE_NAME))
+
     def consent(self) -> Consent:
         return _consent(self, tuple((path, stamp(path)) for path in list_paths(self.campus)), self.setup().version)
 
@@ -93,3 +99,11 @@ def _consent(site: Site, *_versions: object) -> Consent:
     setup = site.setup()
     remembered = [task.consent for task in setup.run.manifest.campus.tasks.values()] if setup.run else []
     return read_lists(site.campus, setup.settings).consent(next(iter(remembered), Consent()), for_scoring=True)
+
+
+@lru_cache(maxsize=1)
+def _sharing(folder: Path, version: object) -> dict[str, Sharing]:
+    try:
+        return measured(Run(folder)) if version else {}
+    except HomeroomError:  # a damaged model must not hide the ledger
+        return {}

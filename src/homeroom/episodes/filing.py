@@ -93,7 +93,7 @@ def _verdicts(run: Run, room: str, table: Table, settings: Settings, since: floa
         return None
     model = model.with_holidays(settings.holidays)
     at = np.flatnonzero(table.frame.select((since < SECONDS).fill_null(True)).to_series().to_numpy())
-    history = run.history(room, table) if model.experts.context else None
+    history = run.history(room, table) if model.memory else None
     scored = verdicts(model, table.take(at), settings.alerts, history)[0].select("score", "alert", "reason")
     every = pl.DataFrame({"row": np.arange(len(table))})
     joined = every.join(scored.with_columns(row=pl.Series(at)), "row", "left", maintain_order="left")

@@ -2,16 +2,18 @@
 
 import time
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
+from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.episodes.air import ranking
@@ -22,11 +24,21 @@ from homeroom.reporting.findings import Checked, Finding
 from homeroom.reporting.listing import Wording
 from homeroom.reporting.overview import Air, Case, Room, overview, previous_school_day
 from homeroom.reporting.words import Words
+from homeroom.runs.manifest import Manifest
 from homeroom.runs.run import Run
 
 _RANKED = 10  # rooms, by their air
 _PLOTTED = 12  # problems
 _LISTED = 2000  # episodes, and as many notes
+
+
+class Sharing(NamedTuple):
+    """One task's mean figure on the rooms' held-out rows."""
+
+    alone: float
+    together: float
+    better: int  # rooms
+    n: int
 
 
 def page(
@@ -56,7 +68,7 @@ def page(
         findings=findings,
         tasks=tasks,
         rooms=rooms,
-        gained=gains(run, say),
+        gained=gains(manifest, measured(run), say),
         unmeasured=sorted({*manifest.together} & {*tasks} - {gain.task for gain in compared}),
         gains=compared,
         gain_plot=compared
@@ -89,15 +101,31 @@ def period_of(tables: Sequence[Table]) -> tuple[datetime, datetime] | None:
     return (min(ends).replace(tzinfo=None), max(ends).replace(tzinfo=None)) if ends else None
 
 
-def gains(run: Run, say: Words) -> dict[str, Markup]:
+def measured(run: Run) -> dict[str, Sharing]:
+    """For each task whose rooms compared the shared model with their own. It loads every room's models."""
+    found = {task: run.comparisons(task) for task in run.manifest.together}
+    return {
+        task: Sharing(
+            fmean(one.alone for one in rooms),
+            fmean(one.together for one in rooms),
+            sum(one.together > one.alone for one in rooms),
+            len(rooms),
+        )
+        for task, rooms in found.items()
+        if rooms
+    }
+
+
+def gains(manifest: Manifest, figures: Mapping[str, Sharing], say: Words) -> dict[str, Markup]:
     """For each task, a sentence on what sharing gained. The report and the console's privacy page both show it."""
-    manifest = run.manifest
 
-    def sentence(task: str) -> Markup:
-        why = "together" if task in manifest.together else "drowned" if task in manifest.drowned else "apart"
-        return say(f"gain.{why}", tasks=say.task(task))
+    def sentence(task: Task) -> Markup:
+        if own := figures.get(task.name):
+            return say("gain.measured", task=say.task(task.name), what=say(f"gain.{task.kind}"), **own._asdict())
+        why = "together" if task.name in manifest.together else "drowned" if task.name in manifest.drowned else "apart"
+        return say(f"gain.{why}", tasks=say.task(task.name))
 
-    return {task: sentence(task) for task in manifest.campus.tasks}
+    return {name: sentence(task) for name, task in manifest.campus.tasks.items()}
 
 
 def _overview(findings: list[Finding], checked: Checked | None, say: Words) -> dict[str, Any]:
