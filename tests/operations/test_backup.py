@@ -88,6 +88,14 @@ def test_a_newer_record_keeps_the_ledger_up_and_the_pupil_out(place, tmp_path, r
     assert not names_them(run, campus) and Ledger(campus / LEDGER).entries == ledger.entries
 
 
+def test_a_damaged_ledger_is_mended_and_keeps_its_later_lines(place):
+    entries, path = Ledger(place / "campus" / LEDGER).entries, place / "campus" / LEDGER
+    path.write_bytes(damaged := b"\0" + path.read_bytes()[1:])
+    assert restore(place / "first.zip", place / "run", place / "campus", overwrite=True).damaged == [path]
+    assert sorted(Ledger(path).entries, key=lambda entry: entry.time) == entries
+    assert path.with_name(f"{LEDGER}.damaged").read_bytes() == damaged
+
+
 def test_another_campuss_backup_in_the_same_folder_is_no_record(place, tmp_path):
     (place / "campus/.origin").unlink()
     backup(place / "run", place / "campus", place / "other.zip")

@@ -67,3 +67,9 @@ def test_a_missed_night_or_a_record_from_the_future_is_overdue(tmp_path, days):
     upkeep.schedule(tmp_path, datetime.now(UTC) + timedelta(days))
     standing = upkeep.standing(tmp_path, datetime.now(UTC), tmp_path / "run")
     assert standing.is_due and standing.is_overdue and not standing.is_well
+
+
+def test_a_clock_that_leaps_ahead_starts_no_erasure(tmp_path):
+    upkeep.schedule(tmp_path, datetime.now(UTC))
+    standing = upkeep.standing(tmp_path, datetime.now(UTC) + timedelta(3650), tmp_path / "run")
+    assert standing.is_overdue and not standing.is_due

@@ -101,6 +101,9 @@ def _show_restored(restored: "Restored") -> None:
             f"No newer ledger was at hand. If there was training after {when}, this one is TOO LOW: name a later "
             "record with --newer, or raise it with `homeroom charge`."
         )
+    for path in restored.damaged:
+        display.say(f"{path} was damaged. Its readable lines were kept, and the file as {path.name}.damaged.")
+        display.say("If a damaged line was later than the backup, raise the ledger with `homeroom charge`.")
     if restored.later_erasures:
         display.say(f"Later erasures that were repeated: {restored.later_erasures:,}.")
     else:

@@ -20,7 +20,7 @@ from homeroom.deploy.kit import FLARE, open_kit
 from homeroom.deploy.status import ORDER
 from homeroom.episodes.store import FOLDER, JOURNAL
 from homeroom.errors import HomeroomError
-from homeroom.operations.records import Records, ledgers, whole_ledger
+from homeroom.operations.records import Records, as_lines, ledgers, whole_ledger
 from homeroom.operations.served import kit_around
 from homeroom.privacy.ledger import parse_ledger
 from homeroom.rights import register
@@ -77,7 +77,7 @@ def backup(run: Path, campus: Path, out: Path, *, kit: Path | None = None, overw
             # These go last, so that they are no older than anything else.
             entries, erasures = whole_ledger(run, campus).entries, register.read_register(campus)
             for inside, lines in ((LEDGER, entries), (ERASURES, erasures)):
-                archive.writestr(inside, "".join(f"{one.model_dump_json(exclude_none=True)}\n" for one in lines))
+                archive.writestr(inside, as_lines(lines))
             if stamp(run / manifest.FILE_NAME) != trained:  # a coordinator takes no lock on its run
                 raise HomeroomError(f"{run} was replaced during the backup. Try again.")
             in_kit = bool(kit and kit.resolve() == run.resolve().parent)

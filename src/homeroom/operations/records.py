@@ -1,5 +1,6 @@
 """The two records that must never go backwards, the ledger and the erasures, wherever they can be found."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,10 @@ from homeroom.runs.manifest import read_manifest
 class Records:
     entries: list[Entry] = field(default_factory=list)
     erasures: list[Erased] = field(default_factory=list)
+
+
+def as_lines(records: Iterable[Entry | Erased]) -> str:
+    return "".join(f"{one.model_dump_json(exclude_none=True)}\n" for one in records)
 
 
 def ledgers(run: Path, campus: Path) -> dict[Path, str | None]:

@@ -17,8 +17,8 @@ from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
 from homeroom.live.links import CONSOLE
 from homeroom.operations.backup import STAGING, Index, opened, records_in
-from homeroom.operations.records import Records, whole_ledger
-from homeroom.privacy.ledger import Entry, Ledger, lacking
+from homeroom.operations.records import Records, as_lines, ledgers, whole_ledger
+from homeroom.privacy.ledger import Entry, Ledger, lacking, salvaged
 from homeroom.rights import register
 from homeroom.rights.episodes import recorded_on
 from homeroom.rights.erasure import plan_for
@@ -35,6 +35,7 @@ class Restored:
     index: Index
     later_entries: int  # of the ledger, that the backup lacked
     later_erasures: int  # likewise, and so were repeated
+    damaged: list[Path]  # ledgers that were in place, of which the readable lines were kept
     written: int = 0  # files
     kept: list[Path] = field(default_factory=list)  # in place of the backup's, since they are newer
 
@@ -53,13 +54,16 @@ def restore(
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     staging = campus / STAGING
     with changing(run=run, campus=campus), _stopped(campus, kit):
-        found = [Records(whole_ledger(run, campus).entries, register.read_register(campus))]
+        present = {path: salvaged(path) for path in ledgers(run, campus)}
+        found = [*(Records(own) for own, _ in present.values()), Records(erasures=register.read_register(campus))]
         found += [*_later_backups(file, index), *map(_records_at, newer)]
         entries = lacking((entry for records in found for entry in records.entries), own.entries)
         erasures = sorted(
             {one for records in found for one in records.erasures} - {*own.erasures}, key=lambda one: one.time
         )
-        restored = Restored(index, len(entries), len(erasures))
+        restored = Restored(
+            index, len(entries), len(erasures), [path for path, (_, whole) in present.items() if not whole]
+        )
         try:
             # Erasures are repeated on the copy, so that an erased pupil is at no moment back in the campus.
             _unpack(file, staging)
@@ -69,13 +73,16 @@ def restore(
             moves = list(_moves(staging, campus, kit, restored))
             is_run_new = (staging / "run").is_dir() and not _is_same(staging / "run", run)
             replaced = [*[run] * (is_run_new and is_taken(run)), *(path for _, path in moves if path.exists())]
-            if replaced and not overwrite:
+            if (replaced := restored.damaged + replaced) and not overwrite:
                 others = f" and {len(replaced) - 1:,} more" * (len(replaced) > 1)
                 raise HomeroomError(
                     f"{replaced[0]}{others} would be replaced by the backup's. Nothing was changed. Add --overwrite, "
                     "or restore to new folders and name the old campus with --newer."
                 )
             # The records go first, since an edge could train on whatever else is there.
+            for path in restored.damaged:
+                write_file(path.with_name(f"{path.name}.damaged"), path.read_bytes())
+                write_file(path, as_lines(present[path][0]).encode())
             _charge(run, campus, [*own.entries, *entries])
             if own.erasures or erasures:
                 register.register(campus, [*own.erasures, *erasures])

@@ -25,6 +25,7 @@ from homeroom.storage import changing, write_file
 
 FILE_NAME = ".upkeep.json"
 _GRACE = timedelta(hours=3)  # after its hour, in which the work may still be under way
+_LONGEST_PAUSE = timedelta(days=90)
 _PATIENCE = 3600.0  # seconds
 
 Step = Literal["retention", "refresh"]
@@ -78,7 +79,8 @@ def standing(campus: Path, now: datetime, run: Path) -> Standing:
     since = (record.tried or record.began) if record else now
     # A time far ahead was written under a wrong clock, and must not put the work off until then.
     is_missed, is_ahead = since < last, since > following
-    is_due = is_missed or is_ahead or bool(record and record.failed)
+    # A clock that has leapt ahead would make every reading old, so after so long a pause someone must start it.
+    is_due = (is_missed or is_ahead or bool(record and record.failed)) and now - since < _LONGEST_PAUSE
     is_overdue = since < _nights(settings, now - _GRACE)[0] or is_ahead
     return Standing(record, settings.upkeep.retention_days, following, is_due, is_overdue)
 

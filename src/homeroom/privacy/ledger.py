@@ -4,7 +4,7 @@ import os
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
@@ -169,6 +169,16 @@ def parse_ledger(content: bytes, path: object) -> tuple[list[Entry], int]:
                 "Restore the ledger from a backup."
             ) from error
     return entries, sum(len(line) + 1 for line in lines)
+
+
+def salvaged(path: Path) -> tuple[list[Entry], bool]:
+    """The entries that can be read of a ledger that may be damaged, and whether they are all."""
+    *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    entries = []
+    for line in lines:
+        with suppress(ValidationError):
+            entries.append(Entry.model_validate_json(line))
+    return entries, len(entries) == len(lines)
 
 
 def costliest(entries: Iterable[Entry]) -> list[Entry]:

@@ -125,7 +125,7 @@ def episodes(subject: Subject) -> Iterator[Finding]:
             verdict = str(error)
         whole += verdict == "ok"
         if verdict != "ok":
-            yield broken(f"{path} is damaged: {verdict.splitlines()[-1]}.", "Remove it, and run `homeroom restore`.")
+            yield broken(f"{path} is damaged: {verdict.splitlines()[-1]}.", "Run `homeroom restore --overwrite`.")
     if paths and whole == len(paths):
         yield ok(f"{_count(whole, 'database')} passed SQLite's check.")
 
@@ -141,7 +141,7 @@ def nightly_work(subject: Subject) -> Iterator[Finding]:
     elif standing.record.failed:
         yield broken(f"The last {' and '.join(standing.record.failed)} failed.", f"Run {again} to see why.")
     elif standing.is_overdue:
-        yield warning("A night was missed.", f"Start the service, or run {again}.")
+        yield warning("A night was missed.", f"Start the service. If it is running, check the date, and run {again}.")
     else:
         worked = [
             f"The {step} last worked at {time:%Y-%m-%d %H:%M} UTC." for step, time in standing.record.worked.items()
