@@ -124,7 +124,9 @@ def test_without_labels_or_new_rows_it_says_what_it_can_and_how_to_get_the_rest(
     page = read(homeroom.report(school.run, tmp_path / "r.html", test=bare, campus=school.train).path)
     assert "3 of 3 rooms need attention" in page.sections["attention"]  # the others sent nothing
     assert "above the limit of 2,000 No time given" in page.sections["attention"]
-    assert "air: to measure each room's gain" in page.sections["gain"]
+    assert "air: to compare each room's results on labelled readings" in page.sections["gain"]
+    alone, together = map(float, re.search(r"air: .*? was (\S+) alone and (\S+) tog", page.sections["gain"]).groups())
+    assert together - alone == pytest.approx(school.run.gains()["air"], abs=1e-3)
     page = read(homeroom.report(school.run, tmp_path / "r.html").path)
     assert "No new readings were checked" in page.sections["attention"]
     assert "300 readings" in page.sections["grid"]
