@@ -16,6 +16,7 @@ SETTINGS = f"""
 timezone = "Asia/Shanghai"
 [training]
 rounds = 6
+experts = ["network", "own", "context"]  # beside mixtures, a private run would train no network
 [tasks.air]
 unit = "row"
 time = "time"

@@ -30,7 +30,8 @@ def test_names_stay_text_nothing_is_fetched_and_no_script_could_run(school, full
     page.goto(full.path.as_uri())
     assert page.locator("script, iframe, object, [onerror], img:not(.plot)").count() == 0
     assert all(name in page.inner_text("main") for name in (school.room, school.task, school.column))
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+    assert len(drawn) >= 2 and all(drawn)
     assert (serious(page), spill(page)) == ([], 0)
     page.set_viewport_size({"width": 360, "height": 800})
     assert spill(page) == 0

@@ -36,8 +36,8 @@ def test_reasons_and_notes_are_worded_as_the_layers_below_word_them():
     """Rewording one there would silently leave it in English on a Chinese page."""
     layers = [
         path
-        for name in ("api", "campus", "deploy", "episodes", "privacy", "scoring", "reporting")
-        for path in (SOURCE / name).glob("*.py")
+        for name in ("api", "campus", "deploy", "episodes", "experts", "privacy", "scoring", "reporting")
+        for path in (SOURCE / name).rglob("*.py")
     ]
     source = re.sub(r'"\s*\n\s*f?"', "", "".join(path.read_text(encoding="utf-8") for path in layers))
     source = " ".join(re.findall("[a-z]+", source.lower()))
