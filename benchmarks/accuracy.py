@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py CAMPUSES [peers] [ours] [experts] [epsilon] [strain] [fairness] [groups]
 
-CAMPUSES holds `devices`, `tabular`, `servers` and `incidents`, each with `train` and `test`. The peers need the extra
-`peers`. Every run uses a scratch ledger and is thrown away.
+CAMPUSES holds `pupils`, `devices`, `body`, `tabular`, `servers` and `incidents`, each with `train` and `test`. The
+peers need the extra `peers`. Every run uses a scratch ledger and is thrown away.
 """
 
 import argparse
@@ -21,7 +21,14 @@ from sklearn import metrics
 import homeroom
 from homeroom.simulation import simulate
 
-HEADLINES = {"devices": "f1", "tabular": "auroc", "servers": "auprc", "incidents": "auprc"}
+HEADLINES = {
+    "pupils": "f1",
+    "devices": "f1",
+    "body": "f1",
+    "tabular": "auroc",
+    "servers": "auprc",
+    "incidents": "auprc",
+}
 
 
 def frames(folder):
@@ -81,8 +88,8 @@ def part_peers(campuses, runs, plots):
 def part_ours(campuses, runs, plots):
     for name, figure in HEADLINES.items():
         table = {}
-        for way, options in {"default": {}, "no privacy": {"privacy": False}}.items():
-            found = cells(campuses / name, runs, **options)
+        for way, options in {"alone": {"method": "alone"}, "default": {}, "no privacy": {"privacy": False}}.items():
+            found = cells(campuses / name, runs if way == "default" else 1, **options)
             table[way] = {figure: mean(found, figure), "worst room": worst(found, figure)}
             table[way]["spread of runs"] = np.ptp([mean(own, figure) for _, own in found.groupby("run")])
             table[way] |= {other: mean(found, other) for other in ("recall", "false_alerts") if other in found}
@@ -92,7 +99,7 @@ def part_ours(campuses, runs, plots):
 def part_experts(campuses, runs, plots):
     every, table = ["network", "mixtures", "own", "context"], {}
     for name, figure in HEADLINES.items():
-        used = ["network", "own"] if name == "devices" else every if name == "servers" else every[:3]
+        used = ["network", "own"] if figure == "f1" else every if name == "servers" else every[:3]
         table[name] = {
             f"without {left}": mean(cells(campuses / name, experts=[one for one in used if one != left]), figure)
             for left in used
@@ -107,7 +114,8 @@ def part_experts(campuses, runs, plots):
 
 def part_epsilon(campuses, runs, plots):
     figure, epsilons, table = Figure(figsize=(11, 2.8), layout="constrained"), [0.5, 1, 2, 4, 8], {}
-    for axes, (name, headline) in zip(figure.subplots(1, 4), HEADLINES.items(), strict=True):
+    for axes, name in zip(figure.subplots(1, 4), ("pupils", "devices", "tabular", "incidents"), strict=True):
+        headline = HEADLINES[name]
         alone = cells(campuses / name, runs, method="alone").groupby("task")[headline].mean()
         found = [cells(campuses / name, runs, epsilon=e).groupby("task")[headline].mean() for e in epsilons]
         table[name] = {"alone": alone.mean()} | {f"ε = {e}": one.mean() for e, one in zip(epsilons, found, strict=True)}

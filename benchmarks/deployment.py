@@ -15,7 +15,6 @@ import statistics
 import tempfile
 import time
 from collections import deque
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,9 +22,9 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import psutil
-from homeroom.federation.objective import Objective
 
 import homeroom
+from homeroom.campus.loading import load_campus
 from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.cluster import on_loopback
 from homeroom.deploy.coordinator import Coordinator
@@ -35,7 +34,9 @@ from homeroom.deploy.kit import COORDINATOR, Card, Charter, Kit, open_kit, site
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.deploy.provision import public_schema
 from homeroom.deploy.rounds import Rounds
-from homeroom.federation.driver import begin, seeded
+from homeroom.experts.network.objective import Objective
+from homeroom.federation.driver import begin
+from homeroom.federation.in_memory import InMemory
 from homeroom.privacy.masks import WORD, Keyring
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT
@@ -190,7 +191,8 @@ class Crowd:
 def scale(scratch, options):
     schema = public_schema(options.campus / "train")
     recipe = deployable(schema.settings.training, schema.settings.privacy)
-    models = [replace(model, bins=replace(model.bins, count=1e4)) for model in seeded(recipe, schema.tasks.values())]
+    models = InMemory(recipe).run(load_campus(options.campus / "train", schema.settings).public_tables).models
+    personal = any(model.encoder.task.unit == "person" for model in models.values())  # their norms are sent too
     print("rooms | KB to a room | KB from it | MB at the coordinator | coordinator s | one edge's masks s")
     for count in options.rooms:
         rings = {name: Keyring(os.urandom(32)) for name in (COORDINATOR, *(f"room-{i:04}" for i in range(count)))}
@@ -200,14 +202,14 @@ def scale(scratch, options):
             name: Kit(scratch, Card(name=name, expires=datetime.now(UTC), charter=charter), rings[name])
             for name in keys
         }
-        public = begin(recipe, models, count).public
-        words, masking = np.zeros(Objective(public, None).vector().size, WORD), []
+        public = begin(models, count).public
+        words, masking = np.zeros(Objective(public, None).vector().size + 2 * personal, WORD), []
         for turn in range(4):  # the first agrees on the secrets, which is done once
             began = time.perf_counter()
             masked = rings["room-0000"].masked(words, charter.rooms.values(), hashlib.sha256(bytes(turn)).digest())
             masking.append(time.perf_counter() - began)
         centre = kits.pop(COORDINATOR)
-        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy, FORMAT)
+        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy)
         rounds, seconds = Rounds(charter, terms, Attendance(centre, crowd, lambda _: None), 60, lambda _: None), []
         for _ in range(4):
             began, crowd.seconds = time.perf_counter(), 0.0

@@ -10,14 +10,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from homeroom.federation.releases import COMPUTATIONS
+import numpy as np
 
 from homeroom.campus.loading import Campus
 from homeroom.errors import HomeroomError
 from homeroom.experiments.paper.trial import Trial, read, under
+from homeroom.experts.network.judge import NETWORK
+from homeroom.experts.network.sharing import local_steps
+from homeroom.federation.methods import admm_penalty
 from homeroom.federation.rows import gather_campus
-from homeroom.federation.transport import SideBySide
-from homeroom.privacy.gate import Gate
 from homeroom.simulation import simulate
 
 FIRST_SEED = 100  # `reproduce` reports on seeds 0 to 4
@@ -58,22 +59,20 @@ def methods(folder: Path, names: list[str], seed: int, days: int) -> None:
 def training_loss(trial: Trial) -> float:
     """Of the finished model, measured without noise, and relative to a constant predictor's."""
     try:
-        public = trial.trained().public
+        models = trial.trained().models
     except HomeroomError:  # it diverged
         return float("inf")
-    if not public.models:  # the noise drowned every task
-        return float("nan")
-    exact = SideBySide(gather_campus(trial.campus.public_tables, None), Gate(Trial(trial.campus).plan))
-    return float(
-        COMPUTATIONS["group-losses"].update(public, exact.summed("group-losses", public), 0).tasks.losses.mean()
-    )
+    rows = gather_campus(trial.campus.public_tables, None)
+    losses = [NETWORK.losses(one.encoder, one.states["network"], rows[task].features) for task, one in models.items()]
+    return float(np.mean([own.mean() for own in losses])) if losses else float("nan")
 
 
 def graphs(campus: Campus, topologies: list[str]) -> None:
     for private, topology in itertools.product((False, True), topologies):
-        recipe = Trial(under(campus, topology=topology), private).recipe
-        step = recipe.local_step_size(campus.schema.tasks.values())
-        based, penalty = under(campus, experts=["network"], topology=topology, step_size=step), recipe.penalty(step)
+        based = under(campus, experts=["network"], topology=topology)
+        recipe = Trial(based, private).recipe
+        steps = local_steps(recipe, len(campus.tables), list(campus.schema.tasks.values()))
+        step, penalty = steps.size, admm_penalty(steps, recipe)
         changes = {
             "defaults": {},
             "step x2": {"step_size": step * 2},

@@ -133,7 +133,7 @@ def test_an_extension_runs_only_if_the_kit_names_it_and_it_is_installed(kits, ca
         settings = kit.card.charter.settings.model_copy(update={"training": training} if in_kit else {})
         card = kit.card.model_copy(update={"charter": kit.card.charter.model_copy(update={"settings": settings})})
         edge = Edge(replace(kit, card=card), campus, ledger=kits / "ledger.jsonl")
-        answers.append(ask(edge, fresh(request_, terms=replace(TERMS, training=training)))[0])
+        answers.append(ask(edge, fresh(request_, terms=replace(TERMS, training=training), public=None))[0])
     assert answers == ["extension", "extension", None]
 
 

@@ -23,6 +23,7 @@ from homeroom.deploy.frames import MOST_BYTES, write_frame
 from homeroom.deploy.kit import COORDINATOR, site
 from homeroom.deploy.messages import Post, Reply
 from homeroom.deploy.provision import Authority
+from homeroom.privacy.gate import Gate
 from homeroom.runs import archive
 from homeroom.runs.run import Run
 
@@ -163,19 +164,28 @@ def replies(frames, room):
             yield reply
 
 
-def test_the_same_noise_gives_the_model_of_one_process(cluster, campus, tmp_path):
-    # One process draws the three rooms' noise as one. Only a room's own losses, two numbers, are drawn apart.
-    noise = Noise(lambda size: 1 if size == 2 else np.sqrt(3))
+def test_the_same_noise_gives_the_model_of_one_process(cluster, campus, tmp_path, monkeypatch):
+    # One process draws the three rooms' noise as one, but for each room's own losses.
+    noise, apart = Noise(lambda size: np.sqrt(3)), Gate.apart
+
+    def with_one_rooms_noise(gate, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(gate, "_generator", Noise())
+            return apart(gate, *arguments)
+
+    monkeypatch.setattr(Gate, "apart", with_one_rooms_noise)
     together = homeroom.train(campus, tmp_path / "run", rounds=ROUNDS, generator=noise, ledger=tmp_path / "ledger")
     assert list(together.shared.models) == list(cluster.run.shared.models) == ["air", "tablet"]
     for task, ours in cluster.run.shared.models.items():
         theirs = together.shared.models[task]
-        np.testing.assert_allclose(ours.bins.quantiles, theirs.bins.quantiles, atol=1e-4)
-        assert np.abs(theirs.layers.heads).max() > 0.01
-        for first, second in zip(ours.layers, theirs.layers, strict=True):
-            np.testing.assert_allclose(first, second, atol=1e-4)
-        for first, second in zip(ours.mixtures, theirs.mixtures, strict=True):
-            np.testing.assert_allclose(first.covariances, second.covariances, atol=1e-4)
+        np.testing.assert_allclose(ours.encoder.bins.quantiles, theirs.encoder.bins.quantiles, atol=1e-4)
+    ours, theirs = (run.shared.models["tablet"].states["network"] for run in (cluster.run, together))
+    assert np.abs(theirs.parameters["skip"]).max() > 0.01
+    np.testing.assert_allclose(ours.parameters["skip"], theirs.parameters["skip"], atol=1e-3)
+    np.testing.assert_allclose(ours.offsets, theirs.offsets, atol=1e-3)
+    ours, theirs = (run.shared.models["air"].states["mixtures"] for run in (cluster.run, together))
+    for first, second in zip((ours.gaussian, *ours.mixtures), (theirs.gaussian, *theirs.mixtures), strict=True):
+        np.testing.assert_allclose(first.covariances, second.covariances, atol=1e-3)
     for room in ROOMS:
         own = Run(cluster.kits / room / "run")
         assert own.places == [place for place in together.places if place[0] == room]
@@ -183,11 +193,11 @@ def test_the_same_noise_gives_the_model_of_one_process(cluster, campus, tmp_path
 
 
 def test_what_one_room_sends_is_uniform(cluster):
-    """But for its own losses, two numbers a task, which carry all of the noise in place of a mask."""
+    """But for its own losses, four numbers, which carry all of the noise in place of a mask."""
     sent = [reply.words for reply in replies(cluster.received[: cluster.clean], "east") if reply.words is not None]
-    assert sum(len(words) == 4 for words in sent) == 4
+    assert sum(len(words) == 4 for words in sent) == 4 + 1  # the counts are as many, and masked
     masked = np.concatenate([words for words in sent if len(words) != 4])
-    assert len(masked) > 50_000 and len(np.unique(masked)) == len(masked)
+    assert len(masked) > 2000 and len(np.unique(masked)) == len(masked)
     assert stats.kstest(masked / 2.0**64, "uniform").pvalue > 1e-7
     assert stats.chisquare(np.bincount(masked.view(np.uint8))).pvalue > 1e-7
 

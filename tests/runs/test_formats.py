@@ -34,6 +34,11 @@ def test_a_stored_run_scores_as_it_did_and_its_ledger_adds_up(folder, tmp_path):
 def test_a_stored_run_reports_and_refreshes_with_its_shared_model_and_spends_nothing(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     tasks, run = ["air", "link", "pose"], homeroom.Run(copy / "run")
+    campus = run.manifest.campus  # only one room's files were kept
+    run.manifest.model_copy(update={"campus": campus.model_copy(update={"rooms": {"room-0": tuple(tasks)}})}).write(
+        run.folder
+    )
+    run.reopen()
     new, test = (campuses.frames(seed, rooms=1, tasks=tasks, first=200 * seed) for seed in (5, 6))
     before = homeroom.evaluate(run, test).tasks
     assert homeroom.report(run, tmp_path / "report.html", test=test).path.exists()

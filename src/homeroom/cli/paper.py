@@ -17,7 +17,10 @@ def reproduce(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     data: Annotated[
         list[str] | None,
-        Option(metavar="NAME=PATH", help="The original files of lumos5g, mobile, cic-bell-dns or sutd-5g. Repeatable."),
+        Option(
+            metavar="NAME=PATH",
+            help="Files of lumos5g, mobile, cic-bell-dns or sutd-5g, or a campus with train and test. Repeatable.",
+        ),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Fewer seeds, less data and fewer rounds.")] = False,
     redraw: Annotated[bool, Option("--redraw", help="Draw DIR again from its stored results.")] = False,

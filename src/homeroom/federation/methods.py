@@ -29,11 +29,14 @@ class Method:
     pools: bool = False  # every room's own experts get all rooms' rows
 
 
+def admm_penalty(steps: LocalSteps, recipe: "Recipe") -> float:
+    """ρ. On the star, 1 − `drag` is about the momentum. A graph has none, and needs more to hold together."""
+    drag = 0.2 if recipe.privacy else 0.1 if recipe.training.topology == "star" else 0.5
+    return recipe.training.penalty or drag / (steps.count * steps.size)
+
+
 def _admm(steps: LocalSteps, recipe: "Recipe") -> Solver:
-    """On the star, 1 − `drag` is about the momentum. A graph has none, and needs more to hold rooms together."""
-    topology = recipe.training.topology
-    drag = 0.2 if recipe.privacy else 0.1 if topology == "star" else 0.5
-    penalty = recipe.training.penalty or drag / (steps.count * steps.size)
+    topology, penalty = recipe.training.topology, admm_penalty(steps, recipe)
     if topology == "star":
         return StarAdmm(steps, penalty)
     edges = graphs.edges(topology, steps.rooms)

@@ -15,7 +15,7 @@ def folds_of(table: Table) -> tuple[np.ndarray, int]:
     """
     frame, normal = table.frame, is_normal(table)
     # Experts fitted on fewer rows find everything odder, which matters most where rows are few.
-    count = 8 if len(table) < 1000 and normal.all() and table.task.kind == "anomaly" else 4
+    count = 6 if len(table) < 1000 and normal.all() and table.task.kind == "anomaly" else 4
     by_time = (frame[TIME].rank("min").fill_null(1).cast(pl.Int64) - 1).to_numpy() * count // len(table)
     by_person = frame[PERSON].rank("dense").fill_null(0).to_numpy() % count
     groups = max(frame[PERSON].n_unique(), count)

@@ -13,7 +13,7 @@ import polars as pl
 from homeroom.experiments.paper import tables
 from homeroom.experiments.paper.figures import METHODS
 from homeroom.experiments.paper.intervals import Estimate, estimate, over_seeds
-from homeroom.experiments.paper.results import SIMULATED, Results
+from homeroom.experiments.paper.results import PRODUCT, SIMULATED, Results
 
 Verdict = Literal["reproduced", "not reproduced", "undecided", "substituted", "omitted"]
 
@@ -205,9 +205,16 @@ def _materials(results: Results) -> Iterator[Claim]:
             "substituted",
             "Detection bounds no leak. The default product gives differential privacy instead",
         ),
-        Claim(
-            "Posture estimation", "omitted", "The paper gives no data or result for it, and Homeroom reads no images"
-        ),
+        _task_claim(results, "Posture estimation", "posture", "From sensors' features, since Homeroom reads no images"),
         Claim("Expression recognition", "omitted", "The EU AI Act bans inferring emotions in education"),
-        Claim("Sleep quality from wristbands", "omitted", "The simulated bands report only during the school day"),
+        _task_claim(results, "Sleep quality from wristbands", "sleep", "Asleep or awake, in place of quality"),
     )
+
+
+def _task_claim(results: Results, paper: str, task: str, how: str) -> Claim:
+    """The paper names these uses, and gives no data or result for them."""
+    cells = results.cells.filter(pl.col("task") == task).drop_nulls("f1")
+    if cells.is_empty():
+        return Claim(paper, "omitted", f"No campus with a task called {task} was given")
+    f1 = _by(cells.filter(pl.col("method").is_in(["p-admm", "fedavg", PRODUCT])), "method", pl.col("f1"))
+    return Claim(paper, "substituted", f"{how}. F1: {_listed(f1, '.3f')}")

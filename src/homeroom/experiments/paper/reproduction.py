@@ -10,6 +10,7 @@ import polars as pl
 
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.importers import import_dataset
+from homeroom.errors import HomeroomError
 from homeroom.experiments.paper import page
 from homeroom.experiments.paper.claims import Claim
 from homeroom.experiments.paper.comparison import Findings, compare
@@ -26,7 +27,10 @@ Experiment = tuple[str, int, Findings]  # the data, the seed, and the work, whic
 def reproduce(
     out: Path, data: Mapping[str, Sequence[Path]] | None = None, effort: Effort = FULL, observe: Observer = unobserved
 ) -> list[Claim]:
-    """Write `out`/index.html with its figures and tables. `data` gives the original files of real sets, by name."""
+    """Write `out`/index.html with its figures and tables.
+
+    `data` gives, by name, the original files of real sets, or one folder that is a campus with `train` and `test`.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         with new_folder(out) as draft:
             comparisons, notes = _comparisons(Path(scratch), data or {}, effort)
@@ -45,11 +49,15 @@ def _comparisons(
     scratch: Path, data: Mapping[str, Sequence[Path]], effort: Effort
 ) -> tuple[list[Experiment], tuple[str, ...]]:
     """Read all files before any training. Also give the notes on the real sets."""
+    if SIMULATED in data:
+        raise HomeroomError(f"{SIMULATED!r} names the made-up campus. Give --data another name.")
     experiments: list[Experiment] = []
     notes: dict[str, None] = {}
     for seed, name in itertools.product(range(effort.seeds), (SIMULATED, *data)):
         folder = scratch / str(len(experiments))
-        if name in data:
+        if name in data and all((data[name][0] / part).is_dir() for part in ("train", "test")):
+            folder = data[name][0]
+        elif name in data:
             notes |= {f"{name}: {note}": None for note in import_dataset(name, data[name], folder, seed=seed).notes}
         else:
             simulate(folder, days=effort.days, pupils=effort.pupils, test_days=effort.test_days, seed=seed)

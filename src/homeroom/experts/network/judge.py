@@ -146,7 +146,7 @@ def _fit(room: Room) -> RoomNetwork | None:
 def _losses(encoder: Encoder, state: TaskNetwork, features: Features) -> np.ndarray:
     """Over four corruptions of each row."""
     batches = (state.batch(encoder, features, (features.keys() + turn / 4.618) % 1) for turn in range(4))
-    return np.sum([relative_losses(state.shape(encoder), state.outputs(batch.x), batch) for batch in batches], axis=0)
+    return np.mean([relative_losses(state.shape(encoder), state.outputs(batch.x), batch) for batch in batches], axis=0)
 
 
 NETWORK = Expert(RoomNetwork, _fit, SHARING, _adapt, _personalise, _losses, last_resort=True)

@@ -16,7 +16,7 @@ from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.release import Known, Release, Sharing
 from homeroom.federation.rows import Rows
-from homeroom.federation.solver import Iterate, LocalSteps, ServerStep, Solver
+from homeroom.federation.solver import Iterate, LocalSteps, ServerStep
 from homeroom.models import kmeans
 from homeroom.models.encoder import Encoder
 from homeroom.models.features import dimensions, one_hot
@@ -30,7 +30,7 @@ _GRAM = 0.6  # brings an ordinary row's outer product to a norm of about 1
 _SGD = 170  # learning rate, over Adam's
 _BY_HEART = 2000  # rows
 _LOSS_RELEASES = 4
-_SHARPNESS = 4.0  # of the softmax that stands for a hard decision
+_SHARPNESS = 4.0  # of the softmax whose slope stands for that of a hard decision
 
 
 def _start(encoder: Encoder, recipe: Recipe) -> TaskNetwork:
@@ -106,19 +106,19 @@ def server_step(recipe: Recipe, decay: np.ndarray | float = 0.0, adaptive: np.nd
     return ServerStep(size * np.where(adaptive, 1, _SGD).astype(np.float32), recipe.momentum, decay, adaptive)
 
 
-def _solver(training: Training, objective: Objective, tasks: list[Task]) -> Solver:
-    recipe = training.recipe
-    if recipe.one_point and recipe.method.server:
-        return recipe.method.server(server_step(recipe, objective.spread(_decay), objective.spread(_is_adaptive) > 0.5))
-    # Long steps overshoot where a task is a regression.
+def local_steps(recipe: Recipe, rooms: int, tasks: list[Task]) -> LocalSteps:
+    """Long steps overshoot where a task is a regression."""
     usual = 0.25 if any(task.kind == "regression" for task in tasks) else 1.0 if recipe.method.linear else 2.0
-    size = recipe.training.step_size or usual
-    return recipe.method.local(LocalSteps(training.plan.rooms, recipe.local_steps, size), recipe)
+    return LocalSteps(rooms, recipe.local_steps, recipe.training.step_size or usual)
 
 
 def _round(progress: Progress, training: Training) -> Progress:
-    objective = Objective(progress.public, training)
-    solver = _solver(training, objective, [model.encoder.task for model in progress.public.models.values()])
+    recipe, objective = training.recipe, Objective(progress.public, training)
+    if recipe.one_point and recipe.method.server:
+        solver = recipe.method.server(server_step(recipe, objective.spread(_decay), objective.spread(_is_adaptive) > 0))
+    else:
+        tasks = [model.encoder.task for model in progress.public.models.values()]
+        solver = recipe.method.local(local_steps(recipe, training.plan.rooms, tasks), recipe)
     average = objective.vector()
     with np.errstate(over="ignore", invalid="ignore"):
         iterate = solver.round(progress.iterate or Iterate(average), objective)
@@ -131,15 +131,13 @@ def _share_vectors(known: Known[TaskNetwork], rows: Rows) -> Vectors:
     """How much more often each class is chosen than it is true, and how fast an offset would change that."""
     encoder, state, classes = known.encoder, known.state, known.encoder.classes(rows.features)
     logits = state.outputs(state.inputs(encoder, rows.features))[:, : encoder.outputs] + state.offsets
-    chosen = np.exp(log_softmax(_SHARPNESS * logits)) * (classes >= 0)[:, None]
-    return {
-        "excess": 0.7 * (chosen - one_hot(classes[:, None], encoder.outputs)),
-        "slopes": 0.7 * chosen * (1 - chosen),
-    }
+    soft, scale = np.exp(log_softmax(_SHARPNESS * logits)), 0.7 * (classes >= 0)[:, None]
+    chosen, true = (one_hot(one[:, None], encoder.outputs) for one in (logits.argmax(axis=1), classes))
+    return {"excess": scale * (chosen - true), "slopes": scale * soft * (1 - soft)}
 
 
 def _thresholds(known: Known[TaskNetwork], total: Sums, noise: float) -> TaskNetwork:
-    """Half a Newton step toward giving each class its share of the rows. Clipping undoes the class weights."""
+    """A damped Newton step toward giving each class its share of the rows. Clipping undoes the class weights."""
     slopes = _SHARPNESS * (np.maximum(total["slopes"], 0) + noise) + 0.05 * known.encoder.bins.count * known.rate
     return replace(known.state, offsets=known.state.offsets - 0.7 * total["excess"] / slopes)
 
