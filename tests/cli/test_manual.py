@@ -4,9 +4,10 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_librarys_example_runs(tmp_path, monkeypatch, capsys):
+def test_the_librarys_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S)[1], {})
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S):
+        exec(example, {})
     assert "(expected about" in capsys.readouterr().out
 
 

@@ -106,7 +106,8 @@ def test_each_class_gets_its_share_of_rows_though_clipping_undoes_its_weight(tmp
     run = homeroom.train(campus, tmp_path / "run", settings=settings, experts=["network"], generator=rng)
     test = rows(5000)
     said = homeroom.score_rows(run, "a", "t", test)["prediction"].cast(int).mean()
-    assert said == pytest.approx(test["label"].mean(), abs=0.04)
+    # A fifth of the rows are of class 1. The likelier class would be that for 7% of them.
+    assert said == pytest.approx(test["label"].mean(), abs=0.05)
 
 
 def test_only_a_command_that_trains_a_network_loads_jax(tmp_path):

@@ -25,7 +25,7 @@ CLASSES = {"tasks": {"t": {"kind": "classification", "label": "label", "classes"
 
 def pupils(rng, room, count, rows=12):
     """The label depends on twenty columns, which a room's few pupils cannot tell apart."""
-    x = rng.normal(size=(count, 20)).repeat(rows, axis=0) + 0.3 * rng.normal(size=(count * rows, 20))
+    x = rng.normal(size=(count, 20)).repeat(rows, axis=0) + 0.05 * rng.normal(size=(count * rows, 20))
     label = (x.sum(axis=1) + rng.normal(size=len(x)) > 0).astype(int)
     return pl.DataFrame(x).with_columns(pupil=pl.format(f"{room}-{{}}", pl.int_range(pl.len()) // rows), label=label)
 

@@ -30,7 +30,7 @@ _GRAM = 0.6  # brings an ordinary row's outer product to a norm of about 1
 _SGD = 170  # learning rate, over Adam's
 _BY_HEART = 2000  # rows
 _LOSS_RELEASES = 4
-_SHARPNESS = 4.0  # of the softmax whose slope stands for that of a hard decision
+_SHARPNESS = 4.0  # of the softmax that stands for a hard decision
 
 
 def _start(encoder: Encoder, recipe: Recipe) -> TaskNetwork:
@@ -131,9 +131,9 @@ def _share_vectors(known: Known[TaskNetwork], rows: Rows) -> Vectors:
     """How much more often each class is chosen than it is true, and how fast an offset would change that."""
     encoder, state, classes = known.encoder, known.state, known.encoder.classes(rows.features)
     logits = state.outputs(state.inputs(encoder, rows.features))[:, : encoder.outputs] + state.offsets
-    soft, scale = np.exp(log_softmax(_SHARPNESS * logits)), 0.7 * (classes >= 0)[:, None]
-    chosen, true = (one_hot(one[:, None], encoder.outputs) for one in (logits.argmax(axis=1), classes))
-    return {"excess": scale * (chosen - true), "slopes": scale * soft * (1 - soft)}
+    chosen, scale = np.exp(log_softmax(_SHARPNESS * logits)), 0.7 * (classes >= 0)[:, None]
+    excess = chosen - one_hot(classes[:, None], encoder.outputs)
+    return {"excess": scale * excess, "slopes": scale * chosen * (1 - chosen)}
 
 
 def _thresholds(known: Known[TaskNetwork], total: Sums, noise: float) -> TaskNetwork:
