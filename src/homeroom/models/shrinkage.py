@@ -12,4 +12,4 @@ def reliability(signal: Any, noise: Any) -> Any:
     variance less the noise's as `signal`, it is the positive-part James-Stein factor.
     """
     signal = np.maximum(signal, 0)
-    return signal / (signal + noise + 1e-300)
+    return signal / (signal + noise + 1e-30)  # which a float32 can hold
