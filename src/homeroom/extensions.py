@@ -11,10 +11,6 @@ GROUP = "homeroom.extensions"  # of entry points
 _registered: dict[str, object] = {}
 
 
-class Unknown(HomeroomError):
-    """The name is neither built in nor installed."""
-
-
 def register(name: str, extension: object) -> None:
     """Make an `Expert`, `Network` or `Method` known in this process, as an entry point does for every process."""
     _registered[name] = extension
@@ -30,10 +26,10 @@ def find(name: str, built_in: Mapping[str, T], kind: type[T]) -> T:
         try:
             register(name, entry.load())
         except (ImportError, AttributeError) as error:
-            raise Unknown(f"The extension {name!r} cannot be loaded: {error}. Install it again.") from error
+            raise HomeroomError(f"The extension {name!r} cannot be loaded: {error}. Install it again.") from error
     if isinstance(found := _registered.get(name), kind):
         return found
-    raise Unknown(
+    raise HomeroomError(
         f"There is no {kind.__name__.lower()} called {name!r}.{suggestion(name, built_in)} "
         f"Choose from {', '.join(built_in)}, or install the package that has it."
     )

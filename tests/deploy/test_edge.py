@@ -127,14 +127,18 @@ def test_a_state_of_other_shapes_or_with_wild_numbers_is_refused(kits, campus, r
 
 def test_an_extension_runs_only_if_the_kit_names_it_and_it_is_installed(kits, campus, request_):
     extend.register("installed", extend.detector("theirs", object))
-    kit, answers = kit_of(kits, "east"), []
-    for name, in_kit in (("installed", False), ("absent", True), ("installed", True)):
+    kit = kit_of(kits, "east")
+
+    def answer(name, in_kit):
         training = TrainingSettings(experts=("mixtures", name))
         settings = kit.card.charter.settings.model_copy(update={"training": training} if in_kit else {})
         card = kit.card.model_copy(update={"charter": kit.card.charter.model_copy(update={"settings": settings})})
         edge = Edge(replace(kit, card=card), campus, ledger=kits / "ledger.jsonl")
-        answers.append(ask(edge, fresh(request_, terms=replace(TERMS, training=training), public=None))[0])
-    assert answers == ["extension", "extension", None]
+        return ask(edge, fresh(request_, terms=replace(TERMS, training=training), public=None))[0]
+
+    assert [answer("installed", in_kit) for in_kit in (False, True)] == ["extension", None]
+    with pytest.raises(HomeroomError, match="no expert called 'absent'"):
+        answer("absent", in_kit=True)
 
 
 @pytest.mark.parametrize(("rooms", "share"), [(ROOMS, 1 / 2), (ROOMS[1:], 1)])

@@ -268,3 +268,9 @@ def test_one_rooms_schema_holds_no_entity_that_was_not_declared(write):
     history = "entity_id,state,last_changed\n" + "".join(f"{name},800,2026-03-02 08:00\n" for name in entities)
     schema = public_schema(write({"a/iot.csv": history, "homeroom.toml": settings}))
     assert schema.tasks["iot"].feature_names == ["co2"] and "sensor." not in schema.model_dump_json()
+
+
+def test_ids_that_restart_in_one_task_only_are_refused():
+    frames = {room: {task: pl.DataFrame({"pupil": [1, 2], "x": 1.0}) for task in "tu"} for room in ROOMS}
+    with pytest.raises(homeroom.HomeroomError, match="restart in each room for t, but not for u"):
+        homeroom.preview(frames, "run", settings={"tasks": {"t": {"local_ids": True}}}).notes  # noqa: B018

@@ -103,3 +103,18 @@ def test_episodes_confirmed_in_one_room_teach_the_others_through_the_gate(tmp_pa
         assert alerts[100:].mean() < 0.03 and run.manifest.campus.tasks["t"].label is None
         recalls.append(alerts[:100].mean())
     assert recalls[1] > recalls[0] + 0.15
+
+
+def test_a_room_that_lacks_a_class_learns_it_from_the_others(tmp_path):
+    frames = campuses.frames(rooms=6, tasks=["pose"])
+    frames["room-0"]["pose"] = frames["room-0"]["pose"].filter(label="sit")
+    run = homeroom.train(
+        frames, tmp_path / "run", settings=campuses.settings("pose"), generator=np.random.default_rng(0)
+    )
+    assert homeroom.evaluate(run, campuses.frames(seed=1, rooms=1, tasks=["pose"])).overall["f1"] > 0.75
+
+
+def test_a_room_whose_own_experts_know_only_incidents_takes_oddness_from_the_shared_ones(tmp_path):
+    frames, options = campuses.frames(tasks=["link"]), {"settings": campuses.settings("link"), "rounds": 5}
+    run = homeroom.train(frames, tmp_path / "run", experts=["network", "forest"], **options)
+    assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["link"])).overall["auroc"] > 0.9

@@ -67,11 +67,6 @@ class Task(Section):
         return self.person or self.device
 
     @property
-    def has_incidents(self) -> bool:
-        """Whether a label of 1 marks a known incident."""
-        return self.kind == "anomaly" and self.label is not None
-
-    @property
     def feature_names(self) -> list[str]:
         return [number.name for number in self.numbers] + [category.name for category in self.categories]
 

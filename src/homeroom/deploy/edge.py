@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from homeroom import extensions
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.schema import Task
@@ -73,6 +72,7 @@ class Edge:
         self._room, self._charter = kit.card.name, kit.card.charter
         self._workshop = Workshop(out or kit.folder / "run")
         self._workshop.check(resume=False, overwrite=True)
+        deployable(self._charter.settings.training, self._charter.settings.privacy)  # its extensions are installed
         self._holdings = self._read()
         self.ledger = self._holdings.ledger(ledger)
         say(str(self.ledger.standing(self._holdings.privacy)))
@@ -140,7 +140,7 @@ class Edge:
             recipe = deployable(terms.training, terms.privacy)
         except HomeroomError as error:
             self._say(str(error))
-            raise Refusal("extension" if isinstance(error, extensions.Unknown) else "unsupported") from None
+            raise Refusal("unsupported") from None
         if terms.plan != recipe.digest(self._charter.tasks.values(), len(terms.rooms)):
             raise Refusal("release")
         return recipe

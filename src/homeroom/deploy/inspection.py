@@ -22,7 +22,7 @@ def is_sound(public: Public, recipe: Recipe, tasks: Mapping[str, Task], rooms: i
         return False
     first = begin(public.models, rooms).public
     states, expected = ([model.states for model in one.models.values()] for one in (public, started(recipe, first)))
-    weights = [(public.tasks, first.tasks)] + [
+    weights = [
         (given.get(task), own[task])
         for given, own in ((public.rooms, first.rooms), (public.groups, first.groups))
         for task in own

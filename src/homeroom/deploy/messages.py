@@ -41,7 +41,7 @@ REFUSALS: dict[Code, str] = {
     "release": "the room and the coordinator run releases that share the budget differently; upgrade the older",
     "unprotected": "the plan has no privacy, or allows for fewer colluding rooms than the room does",
     "unsupported": "the plan's method cannot be deployed",
-    "extension": "the plan names an extension that the room's kit does not, or that is not installed there",
+    "extension": "the plan names an extension that the room's kit does not",
     "cap": "the plan is above the room's yearly cap",
     "epsilon": "the plan's ε or δ is above the room's own",
     "unit": "the room's files tell people apart where the schema does not; export it there, and provision again",

@@ -72,7 +72,6 @@ def begin(models: Mapping[str, SharedModel], rooms: int) -> Progress:
     return Progress(
         Public(
             models=dict(models),
-            tasks=fairness.even(max(len(models), 1)),
             rooms={task: fairness.even(rooms) for task in models},
             groups={task: fairness.even(count) for task, count in groups.items()},
         )
@@ -130,4 +129,4 @@ def _update(progress: Progress, name: str, training: Training) -> Progress:
 def _above_noise_floor(public: Public) -> Public:
     """Leave to the rooms every task that has too few units for the noise. Its count is a release, so this is free."""
     models = {task: model for task, model in public.models.items() if not is_below_noise_floor(model.encoder)}
-    return replace(public, models=models, tasks=fairness.even(max(len(models), 1)))
+    return replace(public, models=models)

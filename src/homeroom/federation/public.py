@@ -22,8 +22,8 @@ class SharedModel:
 @dataclass(frozen=True)
 class Public:
     models: dict[str, SharedModel]  # of the tasks still being learnt together
-    tasks: Weights  # α, in the order of `models`
     rooms: dict[str, Weights]  # p, for each task
     groups: dict[str, Weights]  # F, for each task
+    tasks: Weights | None = None  # α, over the tasks that have a network, once their losses are known
     draw: int = 0  # counts releases, so that each samples afresh
     bounds: dict[str, float] = field(default_factory=dict)  # on a person's vector, for each release that has been made

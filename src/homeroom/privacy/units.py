@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from homeroom.campus.names import key
+from homeroom.campus.schema import Task
 from homeroom.campus.table import DEVICE, LABEL, PERSON, TIME, Note, Table
+from homeroom.errors import HomeroomError
 
 ROWS_PER_PERSON = 32  # in each task; more would add work, and hardly shorten a person's mean
 _OWN_ONLY = "so they train only this room's own experts"
@@ -53,6 +56,7 @@ def units_of(
     if not (personal := [cell for cell, table in cells.items() if table.task.unit == "person" and len(table)]):
         return Units(units, notes)
 
+    _require_one_meaning([cells[cell].task for cell in personal])
     rows = pl.concat(_identified(cells[room, task], room) for room, task in personal)
     listed = pl.col("id").replace_strict(dict(roster), default=None) if roster else pl.lit(None, pl.String)
     room = pl.col("room")
@@ -83,6 +87,17 @@ def units_of(
         counts = part["why"].drop_nulls().value_counts().sort("why")
         notes += [Note(where, task, f"{count} rows {_WHY[why]}") for why, count in counts.iter_rows()]
     return Units(units, notes)
+
+
+def _require_one_meaning(tasks: list[Task]) -> None:
+    """Otherwise one pupil would be two units."""
+    local = {key(task.identity or ""): task.name for task in tasks if task.local_ids}
+    for task in tasks:
+        if not task.local_ids and (other := local.get(key(task.identity or ""))):
+            raise HomeroomError(
+                f"The ids in {task.identity!r} restart in each room for {other}, but not for {task.name}. "
+                "Give both tasks the same local_ids."
+            )
 
 
 def _identified(table: Table, room: str) -> pl.DataFrame:

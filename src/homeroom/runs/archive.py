@@ -67,7 +67,10 @@ def text_in(path: Path) -> str:
 def from_bytes(
     content: bytes, kind: type[T], migrate: Callable[[Any], None] | None = None, allowed: Container[str] | None = None
 ) -> T:
-    """Raises ValueError for anything but a whole archive of this `kind`, with only `allowed` experts in it."""
+    """Raises ValueError for anything but a whole archive of this `kind`.
+
+    The state of an expert that is not `allowed` comes as None, and its code is not loaded.
+    """
     try:
         arrays = safetensors.numpy.load(content)
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
@@ -83,7 +86,7 @@ def from_bytes(
 def _validated(kind: Any, tree: Any, allowed: Container[str] | None) -> Any:
     def of_expert(role: str, name: str, value: Any) -> Any:
         if allowed is not None and name not in allowed:
-            raise ValueError("it names an expert that is not allowed")
+            return None
         expert = experts.find(name)
         return _validated(expert.sharing.state if role == "state" and expert.sharing else expert.judge, value, allowed)
 

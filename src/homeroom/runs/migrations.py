@@ -73,8 +73,9 @@ def checkpoint(found: Document) -> None:
         return
     private, rounds = old[0]["bins"]["class_noise"] > 0, (found["iterate"] or {}).get("rounds", 0)
     shared(found["public"])
-    if private and (rounds >= 10 or any(model["mixtures"] for model in old)):
-        found |= {"done": 10**9, "learnt": ["mixtures"] + ["network"] * bool(rounds)}
+    found["public"]["tasks"] = None
+    if private and (rounds >= 10 or all(model["mixtures"] and not model["task"]["label"] for model in old)):
+        found |= {"done": 10**9, "learnt": ["mixtures"] + ["network"] * (rounds >= 10)}
         return
     found |= {"done": old[0]["bins"]["zooms"] + private, "iterate": None, "history": []}
     for model in found["public"]["models"].values():

@@ -11,7 +11,7 @@ from homeroom.scoring import blend, similar, thresholds, trust
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.judges import INCIDENT, Room, Views, is_normal, is_of_incidents, taken
 from homeroom.scoring.memory import Calibration, Memory
-from homeroom.scoring.panel import Panel, mixed
+from homeroom.scoring.panel import SHARED, Panel, mixed
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.trust import Gain
 
@@ -85,6 +85,8 @@ def _for_labels(room: Room, candidates: Candidates, panel: Panel, names: list[st
     if not (panel.own and panel.shared):
         return RoomModel(panel, blend.for_labels(weights, panel.trust))
     weight = trust.chosen(lambda weight: trust.squared_error(said(weight), table), panel.trust, held.groups)
+    if not np.isin(range(len(table.task.classes)), table.labels).all():
+        weight = max(weight, panel.trust)  # its rows cannot show what it gains on a class that they lack
     gain = Gain(trust.figure(said(0), table), trust.figure(said(weight), table))
     return RoomModel(replace(panel, trust=weight), blend.for_labels(weights, weight), gain)
 
@@ -138,4 +140,5 @@ def _held_out(room: Room, candidates: Candidates, names: list[str], memory: Memo
             planted.append(panel.unmixed(faulty))
     views = {name: np.where(np.isnan(view), np.nanmedian(view, axis=0), view) for name, view in views.items()}
     odd = [name for name in names if planted and not is_of_incidents(name) and all(name in one for one in planted)]
+    odd = odd if any(not name.startswith(SHARED) for name in odd) else []
     return _HeldOut(views, foreseen, {name: np.concatenate([one[name] for one in planted]) for name in odd}, groups)

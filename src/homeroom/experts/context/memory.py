@@ -18,13 +18,12 @@ from homeroom.scoring.judges import Judging, Room, Views, is_of_incidents, taken
 from homeroom.scoring.memory import Calibration, Scores
 from homeroom.scoring.timeline import Timeline
 
-# Where the recent past foretells a reading, judging it without that past mostly finds routine swings.
-_FORETOLD = (
-    (0, 0.4, 0.7, 0.85),
-    (1, 0.9, 0.7, 0.1),
-)  # foresights, and the weight of the other experts' views at each
+# Where the recent past foretells a reading, judging it without that past mostly finds routine swings, and one view by
+# itself often just drifts.
+_FORESIGHTS = (0, 0.4, 0.7, 0.85)
+_OTHERS = (1, 0.9, 0.7, 0.1)  # the weight of the other experts' views at each
+_SHARPNESS = (2, 1, 0.5, 0.5)  # of the blend
 _STUCK = Rarity(1.0, np.array([0.0, 1.0]), np.array([-5.0, 7.0]))  # it is 0 for every normal row, so has no quantiles
-_SHARPNESS = 0.5  # among so many views, one by itself often just drifts
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class TimeContext:
         return _views(judge, line, fitted.as_sure_as(self.context).examine(line), line.first), fitted.has_met(held)
 
     def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
-        others = float(np.interp(self.context.foresight, *_FORETOLD))
+        others = float(np.interp(self.context.foresight, _FORESIGHTS, _OTHERS))
         weights = {name: weights.get(name, 1.0) * (1 if is_of_incidents(name) else others) for name in held}
         weights |= {name: 0.7 if name == "context-shift" else 1.0 for name in held if name.startswith("context-")}
         found = self._calibrated(table, held, normal, weights)
@@ -55,7 +54,8 @@ class TimeContext:
 
     def _calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
         blended = blend.for_anomalies(taken(held, normal), weights)
-        blended = replace(blended, odd=blended.odd | {STUCK: _STUCK}, sharpness=_SHARPNESS)
+        sharpness = float(np.interp(self.context.foresight, _FORESIGHTS, _SHARPNESS))
+        blended = replace(blended, odd=blended.odd | {STUCK: _STUCK}, sharpness=sharpness)
         line = self.context.timeline(table)
         odd = following.oddness(blended, line, held, line.timed[line.new])
         follows = following.fit(blended.score(odd, held)[normal])

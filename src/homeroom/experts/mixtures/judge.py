@@ -21,10 +21,10 @@ from homeroom.scoring import scale
 from homeroom.scoring.judges import INCIDENT, TOWARD, Room, Views, is_normal, normal_rows, thinned
 
 _COMPONENTS = 20
-_BEND = 10.0  # without noise to drown them, long tails need less squashing than in the shared models
+_BEND = 5.0  # without noise to drown them, long tails need less squashing than in the shared models
 _MOST_ROWS = 2048
 _FAR = 3.0  # a row whose vector is longer counts for less, since it may be an incident that nobody labelled
-_WIDENING = 0.5  # of each value's variance given the others; it keeps narrow components from raising alerts
+_WIDENING = 0.7  # of each value's variance given the others; it keeps narrow components from raising alerts
 _PRESENCE = 1.6  # rows shape a mixture through every pass of EM, so they count for more than their share of one
 
 

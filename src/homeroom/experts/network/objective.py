@@ -77,7 +77,7 @@ class Objective:
     def _gradient(self, totals: Mapping[str, Total]) -> np.ndarray:
         """Each task's sum, with its rows' weights scaled down to at most 1, becomes T α_t times its mean gradient."""
         public, found = self._public, np.zeros(self._size, np.float32)
-        ratios = dict(zip(public.models, public.tasks.ratios, strict=True))
+        ratios = dict(zip(totals, public.tasks.ratios if public.tasks else np.ones(len(totals)), strict=True))
         for task, (known, sums, _) in totals.items():
             _, most = row_weights(self._training.recipe, public, task)
             scale = usual_norm(known.encoder) * ratios[task] * most / max(known.encoder.bins.count * known.rate, 1)

@@ -174,8 +174,9 @@ def _schedule(recipe: Recipe) -> list[Release]:
 
 
 def _serves(task: Task, recipe: Recipe) -> bool:
-    """Noise blunts a denoiser so much that it adds nothing to the mixtures."""
-    return bool(task.label or not recipe.privacy or "mixtures" not in recipe.experts)
+    """Noise blunts a denoiser so much that it adds nothing to any other shared expert."""
+    others = (one for one in recipe.experts.values() if one is not SHARING)
+    return bool(task.label or not recipe.privacy or not any(one.serves(task, recipe) for one in others))
 
 
 SHARING = Sharing(TaskNetwork, _start, _schedule, _serves)

@@ -49,14 +49,14 @@ def _ascend(weights: Weights, sums: np.ndarray, noise: np.ndarray | float, over:
 
 def _weigh_groups_and_tasks(progress: Progress, training: Training) -> Progress:
     (totals, public), moves = training.summed("group-losses", progress.public), training.recipe.method.fair
-    groups, (sums, noise) = dict(public.groups), (np.zeros((len(public.models), 2)), np.zeros(len(public.models)))
-    for place, task in enumerate(public.models):
-        if total := totals.get(task):
-            cells = total.sums["losses"]
-            groups[task] = _ascend(groups[task], cells[:-1], total.noise, "groups", moves=moves)
-            sums[place], noise[place] = cells.sum(axis=0), total.noise * len(cells) ** 0.5
-    tasks = _ascend(public.tasks, sums, noise, "tasks", moves=moves)
-    return replace(progress, public=replace(public, tasks=tasks, groups=groups))
+    groups = {
+        task: _ascend(public.groups[task], total.sums["losses"][:-1], total.noise, "groups", moves=moves)
+        for task, total in totals.items()
+    }
+    sums = np.array([total.sums["losses"].sum(axis=0) for total in totals.values()])
+    noise = np.array([total.noise * len(total.sums["losses"]) ** 0.5 for total in totals.values()])
+    tasks = _ascend(public.tasks or fairness.even(len(totals)), sums, noise, "tasks", moves=moves)
+    return replace(progress, public=replace(public, tasks=tasks, groups=public.groups | groups))
 
 
 def _weigh_rooms(progress: Progress, training: Training) -> Progress:
@@ -68,11 +68,12 @@ def _weigh_rooms(progress: Progress, training: Training) -> Progress:
         )
         for task, total in parts[0].items()
     }
-    places, tasks = {task: place for place, task in enumerate(public.models) if task in rooms}, public.tasks
+    tasks = public.tasks
+    assert tasks is not None
     milestone = Milestone(
         round=progress.iterate.rounds if progress.iterate else 0,
-        losses={task: float(tasks.losses[place]) for task, place in places.items()},
-        tasks={task: float(tasks.shares[place] * tasks.ratios[place]) for task, place in places.items()},
+        losses=dict(zip(rooms, tasks.losses.tolist(), strict=True)),
+        tasks=dict(zip(rooms, (tasks.shares * tasks.ratios).tolist(), strict=True)),
         rooms={task: (one.shares * one.ratios).tolist() for task, one in rooms.items()},
         room_losses={task: one.losses.tolist() for task, one in rooms.items()},
     )
