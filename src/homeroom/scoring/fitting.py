@@ -97,7 +97,7 @@ def _for_anomalies(
     table, normal, memory, gain = room.table, is_normal(room.table), next(iter(memories.values()), None), None
     held = _held_out(room, candidates, names, memory)
     # A row whose hour or kind of day only its own fold has is odder than any later one will be.
-    if np.sum(normal & held.foreseen) >= max(normal.sum() / 2, FEWEST_ROWS):
+    if np.sum(normal & held.foreseen) >= max(0.8 * normal.sum(), FEWEST_ROWS):
         normal = normal & held.foreseen
 
     def recall(weight: float) -> float:
