@@ -17,6 +17,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -110,7 +111,7 @@ def until(condition, seconds=600):
     began = time.monotonic()
     while not condition():
         assert time.monotonic() < began + seconds, "it never happened"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return time.monotonic() - began
 
 
@@ -213,19 +214,15 @@ class District:
 
     def partition(self, facts):
         room = self.servers[ROOMS[1]]
-        before, training = (
-            (room.campus / LEDGER).read_text().count("\n"),
-            threading.Thread(target=self.new_term, args=(1,)),
-        )
-        training.start()
-        until(lambda: (room.campus / LEDGER).read_text().count("\n") > before + 15)
+        before, training = (room.campus / LEDGER).stat().st_size, ThreadPoolExecutor(1).submit(self.new_term, 1)
+        until(lambda: (room.campus / LEDGER).stat().st_size > before)  # it has answered the run's first step
         self.router.cut.add(room.host.address)
         seconds = until(lambda: self.is_told(COORDINATOR, room.name, "Server not reporting"))
         facts.append(f"the coordinator alerted after {seconds:.0f} s")
         room.stale_air(40)
         seconds = until(lambda: self.is_told(room.name, "Poor ventilation"))
         facts.append(f"the room's own alert took {seconds:.1f} s meanwhile")
-        training.join()
+        assert f"Redoing a step without {room.name}" in training.result()
         assert [self.has_model(name) for name in ROOMS] == [name != room.name for name in ROOMS]
         self.router.cut.clear()
         seconds = until(lambda: self.has_model(room.name))
