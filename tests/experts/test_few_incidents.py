@@ -47,7 +47,7 @@ def test_a_small_wide_task_shares_one_gaussian_and_keeps_its_budget(tmp_path):
 
     run = homeroom.train({f"room-{room}": {"t": wide(90)} for room in range(10)}, tmp_path / "run", generator=rng)
     assert run.shared.models["t"].states["mixtures"].mixtures == ()
-    assert run.cell("room-0", "t").model.panel.trust > 0.5
+    assert "mixtures" in run.cell("room-0", "t").model.panel.shared
     normal = wide(1000)
     parted = normal.select(pl.nth(column).shuffle(seed=column) for column in range(32))
     alerts = [

@@ -93,3 +93,17 @@ def test_a_stricter_budget_never_lowers_the_threshold(seed, rows):
     normal = kept(np.random.default_rng(seed).standard_t(3, rows))
     cuts = [normal.cut(AlertSettings(budget=budget)) for budget in np.geomspace(1e-4, 0.5, 30)]
     assert np.all(np.diff(cuts) <= 1e-12)
+
+
+def test_a_quiet_regime_keeps_its_own_scale_beside_a_far_louder_one():
+    rng = np.random.default_rng(0)
+
+    def traffic(rows, leak=0.0):
+        app = rng.integers(3, size=rows)
+        up = np.array([4, 100, 20_000])[app] * rng.lognormal(0, 0.2, rows) + leak * (app == 1)
+        return table("link", pl.DataFrame({"a": up, "b": 10 * app + rng.normal(size=rows), "c": 0.0, "label": 0})), app
+
+    judge = EXPERTS["mixtures"].fit(Room(traffic(1500)[0], Settings()))
+    (normal, _), (leaking, app) = traffic(2000), traffic(300, leak=900)
+    usual, odd = (judge.judge(rows)["mixtures-reading"] for rows in (normal, leaking))
+    assert np.mean(odd[app == 1] > np.quantile(usual, 0.99)) > 0.9

@@ -55,7 +55,7 @@ def show(job: "Preview") -> None:
 
 def _outlook(job: "Preview", name: str, more: int) -> str:
     if not more:
-        return f"{name}: yes"
+        return f"{name}: yes, unless noise hides where most of its columns lie, which declaring their ranges prevents"
     units = "pupils" if job.units[name] == "person" else "rows"
     return f"{name}: not yet. It needs about {more:,} more {units}, and would send only a noisy count of them"
 

@@ -20,7 +20,7 @@ class Encoding:
     scale: np.ndarray  # (columns,)
     located: np.ndarray  # (columns,)
     knots: np.ndarray  # (columns, PIECES + 1) standardised quantiles
-    bend: float = _BEND
+    bend: np.ndarray | float = _BEND  # for each column, or for all
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns), NaN where missing, and 0 in a column that was never located."""
@@ -36,7 +36,7 @@ def from_quantiles(quantiles: np.ndarray, located: np.ndarray, least: np.ndarray
     return Encoding(centre, scale, located, compress(quantiles[:, _KNOTS].T, centre, scale).T)
 
 
-def compress(values: np.ndarray, centre: np.ndarray, scale: np.ndarray, bend: float = _BEND) -> np.ndarray:
+def compress(values: np.ndarray, centre: np.ndarray, scale: np.ndarray, bend: np.ndarray | float = _BEND) -> np.ndarray:
     """Standardise, and bend the tails so that they keep growing yet no finite value overflows."""
     return bend * np.arcsinh((values.clip(-1e100, 1e100) - centre) / (scale * bend))
 

@@ -12,7 +12,7 @@ from homeroom.experts.mixtures.mean_shift import MeanShift
 from homeroom.experts.mixtures.sharing import SHARING, SharedMixtures, applies, incident_count
 from homeroom.models import kmeans, mixtures
 from homeroom.models.encoder import Encoder, points, standing_out
-from homeroom.models.encoding import Encoding
+from homeroom.models.encoding import Encoding, expand
 from homeroom.models.features import Features, features_of
 from homeroom.models.mixtures import Mixture
 from homeroom.models.shrinkage import reliability
@@ -22,6 +22,7 @@ from homeroom.scoring.judges import INCIDENT, TOWARD, Room, Views, is_normal, no
 
 _COMPONENTS = 20
 _BEND = 5.0  # without noise to drown them, long tails need less squashing than in the shared models
+_ORDERS = 20.0  # the ratio of a column's ninth decile to its first, above which it spans orders of magnitude
 _MOST_ROWS = 2048
 _FAR = 3.0  # a row whose vector is longer counts for less, since it may be an incident that nobody labelled
 _WIDENING = 0.7  # of each value's variance given the others; it keeps narrow components from raising alerts
@@ -93,11 +94,22 @@ def _with_incidents(judge: Mixtures, start: Mixture, worth: float, table: Table,
     return replace(judge, incidents=start, weights=judge.weights | {f"mixtures{INCIDENT}": weight})
 
 
+def _own_encoding(normal: Table) -> Encoding:
+    """A column that spans orders of magnitude is taken by its logarithm, or its quiet regimes would shrink to a point."""
+    encoding = scale.encoding_of(normal)
+    low, high = (expand(encoding.knots[:, place], encoding.centre, encoding.scale) for place in (1, -2))
+    wide = (low > 1e-6 * encoding.scale) & (high > _ORDERS * low)
+    low, high = np.where(wide, low, 1), np.where(wide, high, _ORDERS)
+    bend = np.where(wide, 4 / np.log(high / low), _BEND)
+    centre, spread = np.where(wide, 0, encoding.centre), np.where(wide, low / bend, encoding.scale)
+    return replace(encoding, centre=centre, scale=spread, bend=bend)
+
+
 def _fit(room: Room) -> Mixtures | None:
     if not applies(task := room.table.task):
         return None
     normal = thinned(normal_rows(room.pooled), _MOST_ROWS)
-    z = _points(task, encoding := replace(scale.encoding_of(normal), bend=_BEND), normal)
+    z = _points(task, encoding := _own_encoding(normal), normal)
     gaussian = _stepped(mixtures.standard(z.shape[1]), z)
     judge = _judge(room.table, task, encoding, gaussian, [_grown(gaussian, z)])
     return judge if is_normal(room.pooled).all() else _with_incidents(judge, gaussian, 0.0, room.pooled, 0.0)
