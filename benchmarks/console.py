@@ -29,6 +29,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
+import psutil
 
 import homeroom
 from homeroom.console.indexing import Pass
@@ -129,18 +130,20 @@ def measure(folder: Path, mqtt: str | None) -> None:
         def get(path: str) -> str:
             return browser.open(origin + path).read().decode()
 
-        while re.search("still being read|not connected yet|feed of .* is lost|feed was lost", get("/")):
+        while re.search(
+            "still being read" + "|not connected yet|feed of .* is lost|feed was lost" * bool(mqtt), get("/")
+        ):
             time.sleep(2)
         print(re.search(r"<h1>(.*?)</h1>", get("/"), re.S)[1].strip())
         print(re.search(r"<h2>(.*?)</h2>", get("/episodes?severity=all"))[1])
-        report(get)
+        report(get, psutil.Process(server.pid))
     finally:
         stop.set()
         server.terminate()
         server.wait()
 
 
-def report(get) -> None:
+def report(get, server: psutil.Process) -> None:
     episode = re.search(r"/episodes/\w+", get("/episodes?problem=pulse"))[0]
     plot = "/rooms/room-001/plot.svg?task={}&column={}&span={}"
     paths = ["/", "/?order=air", *(f"/rooms/room-001?span={span}" for span in ("day", "week", "term"))]
@@ -148,15 +151,16 @@ def report(get) -> None:
     paths += [plot.format("band", "heart_rate_bpm", "term"), episode, f"{episode}/plot.svg"]
     paths += ["/episodes", "/episodes?severity=all&page=1000", "/episodes?room=room-004&kind=limit"]
     paths += ["/privacy", "/privacy/consent", "/privacy/log", "/settings", "/accounts"]
-    print(f"{'Page':<72} median   worst (ms), of {REPEATS}; load {os.getloadavg()[0]:.1f}")
-    times = {path: [] for path in paths}
+    times, spent = {path: [] for path in paths}, dict.fromkeys(paths, 0.0)
     for _ in range(REPEATS):
         for path in paths:
-            began = time.perf_counter()
+            before, began = sum(server.cpu_times()[:2]), time.perf_counter()
             get(path)
             times[path].append(1000 * (time.perf_counter() - began))
+            spent[path] += 1000 * (sum(server.cpu_times()[:2]) - before) / REPEATS
+    print(f"{f'In ms, of {REPEATS} requests, at a load of {os.getloadavg()[0]:.1f}':<72} median   worst  processor")
     for path, own in times.items():
-        print(f"{path:<72} {median(own):6.0f} {max(own):7.0f}")
+        print(f"{path:<72} {median(own):6.0f} {max(own):7.0f} {spent[path]:10.0f}")
 
 
 if __name__ == "__main__":
