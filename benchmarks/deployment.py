@@ -1,6 +1,7 @@
 """Deployment over real FLARE processes on loopback, with scratch kits and ledgers.
 
 python benchmarks/deployment.py exchange          seconds for a masked round among three edges
+python benchmarks/deployment.py idle [--messages 16000]    the memory of FLARE's processes over many signs of life
 python benchmarks/deployment.py kills [--kills 20] [--seed 0]
 python benchmarks/deployment.py compare CAMPUS    CAMPUS/train deployed and in one process, and each edge's memory
 python benchmarks/deployment.py scale CAMPUS [--rooms 10 100 1000]    bytes and time for a round, in one process
@@ -14,7 +15,6 @@ import statistics
 import tempfile
 import time
 from collections import deque
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,9 +22,9 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import psutil
-from homeroom.federation.objective import Objective
 
 import homeroom
+from homeroom.campus.loading import load_campus
 from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.cluster import on_loopback
 from homeroom.deploy.coordinator import Coordinator
@@ -34,7 +34,9 @@ from homeroom.deploy.kit import COORDINATOR, Card, Charter, Kit, open_kit, site
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.deploy.provision import public_schema
 from homeroom.deploy.rounds import Rounds
-from homeroom.federation.driver import begin, seeded
+from homeroom.experts.network.objective import Objective
+from homeroom.federation.driver import begin
+from homeroom.federation.in_memory import InMemory
 from homeroom.privacy.masks import WORD, Keyring
 from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT
@@ -69,6 +71,21 @@ def exchange(scratch, options):
     print(
         f"95th percentile {np.quantile(seconds, 0.95):.3f} s. Flower's {FLOWER} s is {FLOWER / median:.0f} times that."
     )
+
+
+def idle(scratch, options):
+    """An edge sends 104,000 small messages a day, all year."""
+    with on_loopback(small_campus(scratch / "campus", 2), scratch / "kits") as cluster:
+        kits = [open_kit(cluster.folder / name) for name in (COORDINATOR, cluster.rooms[0])]
+        with connect(kits[0]) as centre, connect(kits[1]) as edge:
+            while not centre.receive(0.5):
+                edge.send(site(COORDINATOR), b"knock")
+            for number in range(options.messages + 1):
+                edge.send(site(COORDINATOR), bytes(400))
+                assert centre.receive(60)
+                if number % (options.messages // 8) == 0:
+                    sizes = (psutil.Process(link.process.pid).memory_info().rss / 1e6 for link in (centre, edge))
+                    print("{:,} messages: coordinator {:.1f} MB, edge {:.1f} MB".format(number, *sizes), flush=True)
 
 
 def kills(scratch, options):
@@ -174,7 +191,8 @@ class Crowd:
 def scale(scratch, options):
     schema = public_schema(options.campus / "train")
     recipe = deployable(schema.settings.training, schema.settings.privacy)
-    models = [replace(model, bins=replace(model.bins, count=1e4)) for model in seeded(recipe, schema.tasks.values())]
+    models = InMemory(recipe).run(load_campus(options.campus / "train", schema.settings).public_tables).models
+    personal = any(model.encoder.task.unit == "person" for model in models.values())  # their norms are sent too
     print("rooms | KB to a room | KB from it | MB at the coordinator | coordinator s | one edge's masks s")
     for count in options.rooms:
         rings = {name: Keyring(os.urandom(32)) for name in (COORDINATOR, *(f"room-{i:04}" for i in range(count)))}
@@ -184,14 +202,14 @@ def scale(scratch, options):
             name: Kit(scratch, Card(name=name, expires=datetime.now(UTC), charter=charter), rings[name])
             for name in keys
         }
-        public = begin(recipe, models, count).public
-        words, masking = np.zeros(Objective(public, None).vector().size, WORD), []
+        public = begin(models, count).public
+        words, masking = np.zeros(Objective(public, None).vector().size + 2 * personal, WORD), []
         for turn in range(4):  # the first agrees on the secrets, which is done once
             began = time.perf_counter()
             masked = rings["room-0000"].masked(words, charter.rooms.values(), hashlib.sha256(bytes(turn)).digest())
             masking.append(time.perf_counter() - began)
         centre = kits.pop(COORDINATOR)
-        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy, FORMAT)
+        crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy)
         rounds, seconds = Rounds(charter, terms, Attendance(centre, crowd, lambda _: None), 60, lambda _: None), []
         for _ in range(4):
             began, crowd.seconds = time.perf_counter(), 0.0
@@ -205,11 +223,12 @@ def scale(scratch, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exchange, kills, compare, scale)}
+    parts = {part.__name__: part for part in (exchange, idle, kills, compare, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("campus", type=Path, nargs="?", help="a folder that holds train/ and test/")
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--messages", type=int, default=16_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rooms", type=int, nargs="+", default=[10, 100, 1000])
     options = parser.parse_args()

@@ -14,7 +14,10 @@ from filelock import BaseFileLock, FileLock, Timeout
 from homeroom.errors import HomeroomError
 
 LOCK = ".homeroom.lock"
+_WANTED = "wanted.lock"
 _PATIENCE = 2.0  # seconds
+_READER = 5.0  # seconds for which one may hold a file
+_LENDING = 60.0  # seconds that a recorder may take to finish a batch, or to give up on its broker
 
 
 @contextmanager
@@ -59,21 +62,68 @@ def _acquired(lock: BaseFileLock, path: Path) -> bool:
 
 
 @contextmanager
-def changing(*, run: Path | None = None, campus: object = None) -> Iterator[None]:
+def changing(*, run: Path | None = None, campus: object = None, patience: float | None = None) -> Iterator[None]:
     """Keep out every other command that writes this run, or this campus if it is a folder.
 
     Each takes the lock before it reads, or it could write back rows that were erased meanwhile.
     """
     locks = {}
-    if run is not None:  # beside it, since `train` replaces the folder
+    if run is not None and run.resolve().parent.is_dir():  # beside it, since `train` replaces the folder
         locks[run] = run.resolve().with_name(f".{run.resolve().name}{LOCK}")
     if isinstance(campus, str | Path) and Path(campus).is_dir() and os.access(campus, os.W_OK):
         locks[Path(campus)] = Path(campus, LOCK)
     with ExitStack() as held:
         for folder, path in locks.items():
             busy = f"Another homeroom command is working on {folder}. Try again when it has finished."
-            held.enter_context(locked(path, busy, _PATIENCE))
+            held.enter_context(locked(path, busy, _PATIENCE if patience is None else patience))
         yield
+
+
+class Lease:
+    """A recorder's hold on a room's live folder, which it lends to any command that has to rewrite the room's files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
+
+    def __enter__(self) -> "Lease":
+        """As soon as no command has borrowed the folder."""
+        room = self.folder.parent
+        with writing(self.folder):
+            for one in (room, self.folder):
+                one.mkdir(mode=0o700, exist_ok=True)
+        with locked(self.folder / _WANTED, f"A command has been rewriting {room} for an hour. Stop it.", 3600):
+            self._acquire(0, f"Another `homeroom watch` or `serve` is recording into {room}. Stop it first.")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    @property
+    def is_wanted(self) -> bool:
+        return (self.folder / _WANTED).exists()
+
+    def lend(self) -> None:
+        """Returns when the borrower is done."""
+        self.__exit__()
+        self.__enter__()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Keep the recorder out, since a reading that it appended to a file that is being rewritten would be lost."""
+        busy = f"The recorder of {self.folder.parent} does not make way. Stop it, then try again."
+        with locked(self.folder / _WANTED, busy, _LENDING):
+            self._acquire(_LENDING, busy)
+            try:
+                yield
+            finally:
+                self._lock.release()
+
+    def _acquire(self, patience: float, busy: str) -> None:
+        with writing(self.folder):
+            try:
+                self._lock.acquire(timeout=patience, poll_interval=0.005)
+            except Timeout:
+                raise HomeroomError(busy) from None
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
@@ -100,9 +150,20 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            Path(draft).replace(path)
+            _rename(Path(draft), path)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Put the names of a folder's files on disk. Windows cannot open a folder, and journals its names anyway."""
+    if os.name == "posix":
+        with writing(folder):
+            handle = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)
 
 
 def is_taken(path: Path) -> bool:
@@ -127,13 +188,23 @@ def new_folder(path: Path, *, replace: bool = False) -> Iterator[Path]:
 
 def move_folder(draft: Path, path: Path) -> None:
     """Put `draft` in the place of `path`. What was there is deleted only once the draft stands."""
-    if not is_taken(path):
-        draft.replace(path)
+    if not path.exists():
+        _rename(draft, path)
         return
-    earlier = path.replace(draft.with_name(f"{draft.name}.earlier"))
+    earlier = _rename(path, draft.with_name(f"{draft.name}.earlier"))
     try:
-        draft.replace(path)
+        _rename(draft, path)
     except OSError:
         earlier.replace(path)
         raise
     shutil.rmtree(earlier)
+
+
+def _rename(source: Path, path: Path) -> Path:
+    """Windows refuses while anyone has either open, as the console or a virus scanner may for a moment."""
+    end = time.monotonic() + _READER * (os.name == "nt")
+    while time.monotonic() < end:
+        with suppress(PermissionError):
+            return source.replace(path)
+        time.sleep(0.02)
+    return source.replace(path)

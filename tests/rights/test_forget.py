@@ -10,6 +10,7 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 import homeroom
+from homeroom import storage
 from homeroom.campus.loading import load_table
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Settings
@@ -58,6 +59,7 @@ def test_it_shows_asks_exports_erases_and_refits(campus, band, tmp_path):
     band(["S017"], days=2).write_csv(campus / "b/band/visit.csv")
     (campus / "a/.band.csv.k3j2h1g0").write_text("S017, in a write that a crash cut short")
     (campus / "a/band.csv").chmod(0o640)
+    mode = (campus / "a/band.csv").stat().st_mode
     before = contents(campus, run)
     spent = f"ε = {homeroom.Run(run).manifest.guarantee.epsilon:.3g}"
     assert remembers_them(run)
@@ -71,7 +73,7 @@ def test_it_shows_asks_exports_erases_and_refits(campus, band, tmp_path):
     assert spelling(campus, run) == [] and not remembers_them(run)
     assert pl.read_csv(campus / "a/band.csv").equals(rows.filter(pl.col("pupil") != "S017"))
     assert pl.read_csv(tmp_path / "theirs/a/band.csv").equals(rows.filter(pl.col("pupil") == "S017"))
-    assert (campus / "a/band.csv").stat().st_mode & 0o777 == 0o640
+    assert (campus / "a/band.csv").stat().st_mode == mode
     for same in (campus / "b/band.csv", campus / "homeroom-ledger.jsonl", run / "shared/model.safetensors"):
         assert same.read_bytes() == before[same]
 
@@ -166,7 +168,7 @@ def test_a_room_with_no_row_left_keeps_no_model(campus, band, tmp_path):
     assert spelling(campus, run) == []
 
 
-def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path):
+def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path, monkeypatch):
     run, live = homeroom.train(campus, tmp_path / "run").folder, campus / "a/.live"
     live.mkdir()
     episodes, task = Episodes(campus / "a"), Task(name="band", time="time", device="device", numbers=(BEATS,))
@@ -175,8 +177,9 @@ def test_live_episodes_keep_nothing_of_theirs(campus, tmp_path):
     episodes.take("band", load_table(rows, task, Settings())[0], None, 1.7e9)
     episodes.save(1.7e9)
     size = (live / "episodes.jsonl").stat().st_size
-    with FileLock(live / "lock"), pytest.raises(homeroom.HomeroomError, match="Stop it"):
-        plan(run, campus, person="S017")
+    monkeypatch.setattr(storage, "_LENDING", 0)
+    with FileLock(live / "lock"), pytest.raises(homeroom.HomeroomError, match="does not make way"):
+        plan(run, campus, person="S017").carry_out()
 
     plan(run, campus, person="S017").carry_out()
     text = b"".join(contents(live).values()).decode(errors="replace")

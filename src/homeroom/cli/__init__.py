@@ -1,12 +1,14 @@
 """The command line. It only parses and prints."""
 
+import io
 import os
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from homeroom.cli import campuses, console, deploy, live, paper, reports, rights, scoring, training
+from homeroom.cli import campuses, console, deploy, live, operations, paper, reports, rights, scoring, training
 from homeroom.errors import HomeroomError
 
 app = typer.Typer(
@@ -25,8 +27,25 @@ for command in (
 ):
     app.command()(command)
 app.command("import")(campuses.import_files)
-for group in (console, reports, paper, rights, live, deploy):
+for group in (console, reports, paper, rights, live, deploy, operations):
     app.add_typer(group.app)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"homeroom {version('homeroom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the release.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -34,6 +53,9 @@ def main() -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeroom"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    for stream in (sys.stdout, sys.stderr):  # a pipe on Windows has a code page, which may lack ε or Chinese
+        if os.name == "nt" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except HomeroomError as error:

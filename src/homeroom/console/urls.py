@@ -3,6 +3,7 @@
 from homeroom.console.views import (
     accounts,
     assets,
+    district,
     episode,
     episodes,
     errors,
@@ -24,6 +25,7 @@ urlpatterns = [
     route("episodes.csv", episodes.export, "episodes-export", ("overview",)),
     route("episodes/<str:name>", episode.episode, "episode", ("overview",)),
     route("episodes/<str:name>/plot.svg", episode.plot, "episode-plot", ("overview",)),
+    route("district", district.district, "district", ("district",), menu=district.is_offered()),
     route("privacy", privacy.privacy, "privacy", ("privacy",), menu=True),
     route("privacy/consent", privacy.consent, "privacy-consent", ("privacy",)),
     route("privacy/log", privacy.log, "privacy-log", ("privacy",)),

@@ -148,6 +148,14 @@ class Store:
             query = "DELETE FROM air WHERE task = ? AND source = ? AND day BETWEEN ? AND ?"
             database.executemany(query, [(task, *days) for days in void])
 
+    def drop_before(self, time: float) -> None:
+        """Delete the episodes that had ended by then, with all that is kept about them."""
+        with self.changing() as database:
+            old = "SELECT id FROM episodes WHERE NOT is_open AND last < ?"
+            for table in ("rows", "marks", "actions", "filed"):
+                database.execute(f"DELETE FROM {table} WHERE episode IN ({old})", (time,))
+            database.execute(f"DELETE FROM episodes WHERE id IN ({old})", (time,))
+
     @contextmanager
     def changing(self) -> Iterator[sqlite3.Connection]:
         self._is_ready &= self.path.exists()

@@ -5,11 +5,9 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from homeroom.campus.loading import find_settings
@@ -22,7 +20,7 @@ from homeroom.live.metrics import Metrics, served
 from homeroom.live.outbox import Outbox
 from homeroom.live.recording import append, drop_torn_line, replace
 from homeroom.live.room import Room, topics_of
-from homeroom.storage import writing
+from homeroom.storage import Lease, writing
 
 _TICK = 0.5  # seconds between looks at the run and the clock
 
@@ -48,20 +46,21 @@ def watch(
     broker, meters = Broker.at(mqtt), Metrics()
     topics_of(Path(campus), room)
     destinations(broker, room, find_settings(campus), Path(campus))
-    with _alone(folder), served(metrics, meters), threadpool_limits(1):
-        _follow(Path(run), folder, broker, meters, stop or threading.Event(), Path(scores) if scores else None)
+    with Lease(folder) as lease, served(metrics, meters), threadpool_limits(1):
+        _follow(Path(run), lease, broker, meters, stop or threading.Event(), Path(scores) if scores else None)
 
 
 def watch_among_others(run: Path, room: Path, broker: Broker, meters: Metrics, stop: threading.Event) -> None:
     """`watch`, in one thread of a process that serves the metrics of all its rooms."""
-    with _alone(room / FOLDER):
-        _follow(run, room / FOLDER, broker, meters, stop, None)
+    with Lease(room / FOLDER) as lease:
+        _follow(run, lease, broker, meters, stop, None)
 
 
 def _follow(
-    run: Path, folder: Path, broker: Broker, meters: Metrics, stop: threading.Event, scores: Path | None
+    run: Path, lease: Lease, broker: Broker, meters: Metrics, stop: threading.Event, scores: Path | None
 ) -> None:
     """The file `listening` is touched while the broker is connected, so its time says when an absence began."""
+    folder = lease.folder
     campus, name, listening = folder.parent.parent, folder.parent.name, folder / "listening"
     append(folder / JOURNAL, b"")
     drop_torn_line(folder / JOURNAL)
@@ -73,6 +72,7 @@ def _follow(
     ):
         outbox.follow(room.settings)
         while not stop.is_set():
+            room.make_way(lease)
             messages = subscription.receive()
             if subscription.connected and subscription.connected is not connection:
                 connection, left = subscription.connected, listening.stat().st_mtime if listening.exists() else None
@@ -91,19 +91,6 @@ def _follow(
                         listening.touch(mode=0o600)
                 ticked = time.monotonic()
         room.episodes.save(math.inf)
-
-
-@contextmanager
-def _alone(folder: Path) -> Iterator[None]:
-    with writing(folder):
-        for one in (folder.parent, folder):
-            one.mkdir(mode=0o700, exist_ok=True)
-    try:
-        held = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise HomeroomError(f"Another `homeroom watch` is recording into {folder.parent}. Stop it first.") from None
-    with held:
-        yield
 
 
 def _subscription(broker: Broker, folder: Path, filters: list[str]) -> Subscription:
