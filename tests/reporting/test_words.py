@@ -22,9 +22,8 @@ def test_every_phrase_has_chinese_with_the_same_values():
     for section in phrases().values():
         for name, forms in section.items():
             assert fields(forms["zh"]) == fields(forms["en"]) >= fields(forms.get("one", "")), name
-            assert re.search("[\u3001-\u9fff\uff00-\uffef]", forms["zh"]) or not re.search("[a-z]{4}", forms["en"]), (
-                name
-            )
+            has_words = re.search("[a-z]{4}", re.sub(r"\{.*?\}", "", forms["en"]))
+            assert re.search("[\u3001-\u9fff\uff00-\uffef]", forms["zh"]) or not has_words, name
 
 
 def test_every_release_is_described():
