@@ -25,12 +25,12 @@ import psutil
 
 import homeroom
 from homeroom.campus.loading import load_campus
-from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.cluster import on_loopback
 from homeroom.deploy.coordinator import Coordinator
 from homeroom.deploy.demo import gather_rooms
 from homeroom.deploy.flare import connect
 from homeroom.deploy.kit import COORDINATOR, Card, Charter, Kit, open_kit, site
+from homeroom.deploy.liveness import Liveness
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.deploy.provision import public_schema
 from homeroom.deploy.rounds import Rounds
@@ -210,7 +210,7 @@ def scale(scratch, options):
             masking.append(time.perf_counter() - began)
         centre = kits.pop(COORDINATOR)
         crowd, terms = Crowd(kits, masked), Terms("0" * 32, tuple(kits), recipe.training, recipe.privacy)
-        rounds, seconds = Rounds(charter, terms, Attendance(centre, crowd, lambda _: None), 60, lambda _: None), []
+        rounds, seconds = Rounds(charter, terms, Liveness(centre, crowd, lambda _: None), 60, lambda _: None), []
         for _ in range(4):
             began, crowd.seconds = time.perf_counter(), 0.0
             rounds.summed("gradient", public)

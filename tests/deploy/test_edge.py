@@ -14,7 +14,7 @@ import homeroom
 from homeroom import extend
 from homeroom.campus.settings import PrivacySettings, TrainingSettings
 from homeroom.deploy.edge import Edge
-from homeroom.deploy.holdings import Holdings
+from homeroom.deploy.edge_data import EdgeData
 from homeroom.deploy.kit import COORDINATOR
 from homeroom.deploy.messages import Post, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
@@ -158,13 +158,11 @@ def test_each_room_adds_its_share_of_noise_to_every_number(kits, campus, request
 
 def test_only_people_whom_the_roster_places_here_feed_releases(kits, campus, tmp_path):
     data = shutil.copytree(campus / "north", tmp_path / "data")
-    assert len(Holdings(kit_of(kits, "north"), data).rows(0)["tablet"]) == 0
+    assert len(EdgeData(kit_of(kits, "north"), data).rows(0)["tablet"]) == 0
     (data / "roster.csv").write_text("person,room\nplain-north-0,north\nplain-north-1,east\n")
-    holdings = Holdings(kit_of(kits, "north"), data)
-    assert {task: len(rows) for task, rows in holdings.rows(0).items()} == {"air": 250, "tablet": 1}
-    assert any(
-        note.text.startswith("298 rows belong to people who are not in roster.csv") for note in holdings.warnings
-    )
+    data = EdgeData(kit_of(kits, "north"), data)
+    assert {task: len(rows) for task, rows in data.rows(0).items()} == {"air": 250, "tablet": 1}
+    assert any(note.text.startswith("298 rows belong to people who are not in roster.csv") for note in data.warnings)
 
 
 @pytest.mark.parametrize("named", ["", "north"])
@@ -172,7 +170,7 @@ def test_the_campuss_list_of_people_without_consent_counts_and_other_rooms_are_n
     data = shutil.copytree(campus, tmp_path / "data")
     (data / "without-consent.csv").write_text("person\nplain-north-0\n")
     (data / "east" / "air.csv").write_bytes(b"\0")
-    assert len(Holdings(kit_of(kits, "north"), data / named).rows(0)["tablet"]) == 299
+    assert len(EdgeData(kit_of(kits, "north"), data / named).rows(0)["tablet"]) == 299
 
 
 def test_a_folder_without_the_rooms_files_is_an_error(kits, tmp_path):

@@ -118,7 +118,7 @@ def test_a_run_that_the_rooms_refuse_stops_at_once_and_says_why(kits, edges, lin
 
 def test_an_edge_of_another_release_is_asked_for_nothing(kits, edges, links, monkeypatch):
     """It would divide the budget otherwise, and so add the wrong share of the noise."""
-    monkeypatch.setattr("homeroom.deploy.attendance.FORMAT", -1)
+    monkeypatch.setattr("homeroom.deploy.liveness.FORMAT", -1)
     with serving(edges, links), pytest.raises(HomeroomError, match="upgrade the older"):
         Coordinator(kit_of(kits, COORDINATOR), deadline=3600).serve(links[COORDINATOR])
     assert not any(edge.ledger.entries for edge in edges.values())
@@ -130,7 +130,7 @@ def test_an_edge_of_another_release_is_not_handed_the_model(kits, edges, links, 
         Coordinator(kit, rounds=1, epsilon=0.1, deadline=4).serve(links[COORDINATOR])
     while links["教室3"].receive(0):
         pass
-    monkeypatch.setattr("homeroom.deploy.attendance.FORMAT", -1)
+    monkeypatch.setattr("homeroom.deploy.liveness.FORMAT", -1)
     with serving(late, links):
         Coordinator(kit, deadline=2, say=said.append).serve(links[COORDINATOR])
     assert any(line.startswith("教室3: ") and "upgrade the older" in line for line in said)

@@ -13,10 +13,10 @@ from deploy.district import MARKER, ROOMS, MemoryLink, deployed, kit_of, serving
 from homeroom import HomeroomError
 from homeroom.campus.settings import Settings, parse_settings
 from homeroom.deploy import new_term
-from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.coordinator import Coordinator
 from homeroom.deploy.edge import Edge
 from homeroom.deploy.kit import COORDINATOR, write_json
+from homeroom.deploy.liveness import Liveness
 from homeroom.deploy.messages import Post
 from homeroom.deploy.provision import provision
 from homeroom.deploy.report import Report, Sensors, Spent, machine_report
@@ -110,9 +110,9 @@ def test_what_was_heard_outlasts_a_restart_so_a_ledger_that_went_down_is_noticed
         (Spent(cost=1, epsilon=4), ("ledger",)),
         (Spent(cost=2, epsilon=0), ()),
     ):
-        attendance = Attendance(kit_of(kits, COORDINATOR), centre, lambda _: None)
+        liveness = Liveness(kit_of(kits, COORDINATOR), centre, lambda _: None)
         edge.send(COORDINATOR, archive.to_bytes(well(kits, spent=spent)))
-        assert attendance.listen(0) is None and not attendance.sessions()  # a report is no offer to train
+        assert liveness.listen(0) is None and not liveness.sessions()  # a report is no offer to train
         found = {one.name: one for one in survey(kit_of(kits, COORDINATOR), Settings(), NOW).edges}
         assert found["east"].status.connected and (found["east"].concerns, found["north"].concerns) == (
             expected,

@@ -78,7 +78,7 @@ def school(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:  # a run given a generator would have no guarantee to report
         patch.setattr("homeroom.privacy.gate.SecretGenerator", lambda: rng)
         run = homeroom.train(folder / "train", folder / "run")
-    assert (run.manifest.together, run.manifest.drowned) == (("air",), (TASK,))
+    assert (run.manifest.together, run.manifest.below_noise_floor) == (("air",), (TASK,))
     return SimpleNamespace(run=run, train=folder / "train", test=folder / "test", room=ROOM, task=TASK, column=COLUMN)
 
 

@@ -27,7 +27,9 @@ def pupils(rng, room, count, rows=12):
     """The label depends on twenty columns, which a room's few pupils cannot tell apart."""
     x = rng.normal(size=(count, 20)).repeat(rows, axis=0) + 0.05 * rng.normal(size=(count * rows, 20))
     label = (x.sum(axis=1) + rng.normal(size=len(x)) > 0).astype(int)
-    return pl.DataFrame(x + 11).with_columns(pupil=pl.format(f"{room}-{{}}", pl.int_range(pl.len()) // rows), label=label)
+    return pl.DataFrame(x + 11).with_columns(
+        pupil=pl.format(f"{room}-{{}}", pl.int_range(pl.len()) // rows), label=label
+    )
 
 
 def test_pupils_gain_by_sharing_and_the_school_is_told_so_without_a_test(tmp_path):

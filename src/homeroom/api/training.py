@@ -36,9 +36,9 @@ from homeroom.privacy.ledger import FILE_NAME, Ledger, ledger_of
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 from homeroom.privacy.units import Units, units_of
-from homeroom.runs.manifest import Manifest, Protection, guarantee_of
+from homeroom.runs.manifest import Manifest, Protection, guarantee_of, outcome
 from homeroom.runs.run import Run, Shared
-from homeroom.runs.workshop import Workshop
+from homeroom.runs.staging import Staging
 from homeroom.storage import changing, is_taken, writing
 
 _PATIENCE = 2.0  # seconds between checkpoints where no privacy is at stake
@@ -146,18 +146,18 @@ def train(
 
     A `generator` of one's own makes the noise repeatable, for tests. The run then has no guarantee, and says so.
     """
-    workshop = Workshop(Path(out))
-    workshop.check(resume=resume, overwrite=overwrite)
-    with writing(workshop.out):
-        workshop.folder.parent.mkdir(parents=True, exist_ok=True)
-    with changing(run=workshop.out, campus=campus):
-        workshop.check(resume=resume, overwrite=overwrite)  # again, since another command may just have finished
-        _train(preview(campus, out, **options), workshop, resume, overwrite, generator, observe)
+    staging = Staging(Path(out))
+    staging.check(resume=resume, overwrite=overwrite)
+    with writing(staging.out):
+        staging.folder.parent.mkdir(parents=True, exist_ok=True)
+    with changing(run=staging.out, campus=campus):
+        staging.check(resume=resume, overwrite=overwrite)  # again, since another command may just have finished
+        _train(preview(campus, out, **options), staging, resume, overwrite, generator, observe)
     return Run(out)
 
 
 def _train(
-    job: Preview, workshop: Workshop, resume: bool, overwrite: bool, generator: Generator | None, observe: Observer
+    job: Preview, staging: Staging, resume: bool, overwrite: bool, generator: Generator | None, observe: Observer
 ) -> None:
     wanted = Manifest(
         id=uuid.uuid4().hex,
@@ -168,28 +168,28 @@ def _train(
         kept=tuple(name for name, task in job.campus.schema.tasks.items() if not job.recipe.may_send(task)),
         deployed=False,
     )
-    if resume and not overwrite and workshop.is_finished(wanted):
+    if resume and not overwrite and staging.is_finished(wanted):
         return
     with nullcontext() if wanted.protection == "alone" else job.ledger.held():
-        if wanted.protection == "private" and not (resume and is_taken(workshop.folder)):
+        if wanted.protection == "private" and not (resume and is_taken(staging.folder)):
             job.ledger.require_room_for(job.plan.budget, wanted.settings.privacy)
-        manifest, progress = workshop.open(wanted, resume=resume)
-        run = Run(workshop.folder, manifest)
+        manifest, progress = staging.open(wanted, resume=resume)
+        run = Run(staging.folder, manifest)
         try:
             if manifest.protection != "alone":
-                _train_together(job, run, workshop, progress, generator, observe)
+                _train_together(job, run, staging, progress, generator, observe)
         except HomeroomError:
             if not job.ledger.spent_by(manifest.id):
-                workshop.discard()  # nothing that it holds cost any privacy
+                staging.discard()  # nothing that it holds cost any privacy
             raise
         fit_rooms(run, job.campus, job.notes, observe)
-        workshop.finish(run.manifest)
+        staging.finish(run.manifest)
 
 
 def _train_together(
     job: Preview,
     run: Run,
-    workshop: Workshop,
+    staging: Staging,
     progress: Progress | None,
     generator: Generator | None,
     observe: Observer,
@@ -206,18 +206,16 @@ def _train_together(
     with threadpool_limits(1, "blas"):
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
             if private or time.monotonic() > saved + _PATIENCE:
-                workshop.checkpoint(progress)
+                staging.checkpoint(progress)
                 saved = time.monotonic()
             observe("Learning together", progress.done, len(schedule))
     observe("Learning together", len(schedule), len(schedule))
 
     progress = progress or begin({}, plan.rooms)
     models = progress.models
-    outcome = {
+    spent = {
         "guarantee": guarantee_of(plan) if private else None,
         "ledger": job.ledger.standing(job.campus.settings.privacy, manifest.id) if private else None,
-        "together": tuple(models),
-        "drowned": tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in models),
     }
-    run.manifest = manifest.model_copy(update=outcome)
+    run.manifest = manifest.model_copy(update=spent | outcome(recipe, tasks, models))
     run.save_shared(Shared(models, progress.history))

@@ -15,7 +15,7 @@ from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.schema import Task
 from homeroom.deploy import inspection
-from homeroom.deploy.holdings import Holdings
+from homeroom.deploy.edge_data import EdgeData
 from homeroom.deploy.kit import COORDINATOR, Kit
 from homeroom.deploy.messages import (
     REFUSALS,
@@ -40,9 +40,9 @@ from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 from homeroom.reporting.summary import worded
 from homeroom.runs import archive
-from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, read_manifest
+from homeroom.runs.manifest import FORMAT, Manifest, guarantee_of, outcome, read_manifest
 from homeroom.runs.run import Run, Shared
-from homeroom.runs.workshop import Workshop
+from homeroom.runs.staging import Staging
 from homeroom.storage import changing, is_taken, writing
 
 HEARTBEAT = 1.0  # seconds
@@ -70,12 +70,12 @@ class Edge:
     ) -> None:
         self._kit, self._data, self._say, self._generator = kit, data, say, generator
         self._room, self._charter = kit.card.name, kit.card.charter
-        self._workshop = Workshop(out or kit.folder / "run")
-        self._workshop.check(resume=False, overwrite=True)
+        self._staging = Staging(out or kit.folder / "run")
+        self._staging.check(resume=False, overwrite=True)
         deployable(self._charter.settings.training, self._charter.settings.privacy)  # its extensions are installed
-        self._holdings = self._read()
-        self.ledger = self._holdings.ledger(ledger)
-        say(str(self.ledger.standing(self._holdings.privacy)))
+        self._edge_data = self._read()
+        self.ledger = self._edge_data.ledger(ledger)
+        say(str(self.ledger.standing(self._edge_data.privacy)))
         self._terms: Terms | None = None
 
     def serve(self, link: Link, stop: threading.Event, *, once: bool = False) -> None:
@@ -83,7 +83,7 @@ class Edge:
         post = Post(self._kit, link)
 
         def tell(**answer: object) -> None:
-            privacy = self._holdings.privacy
+            privacy = self._edge_data.privacy
             spent = epsilon_of(self.ledger.spent_this_year(), privacy.delta)
             reply = Reply(link.session, spent, privacy.yearly_cap, format=FORMAT, **answer)  # type: ignore[arg-type]
             post.send(COORDINATOR, archive.to_bytes(reply))
@@ -113,7 +113,7 @@ class Edge:
         try:
             recipe = self._recipe(request.terms)
             if request.shared:
-                with writing(out := self._workshop.out):
+                with writing(out := self._staging.out):
                     out.resolve().parent.mkdir(parents=True, exist_ok=True)
                 with changing(run=out, patience=_NIGHTLY):
                     self._fit(request.terms, recipe, request.shared)
@@ -132,7 +132,7 @@ class Edge:
             return "failed", None
 
     def _recipe(self, terms: Terms) -> Recipe:
-        if terms.privacy is None or terms.privacy.colluding < self._holdings.privacy.colluding:
+        if terms.privacy is None or terms.privacy.colluding < self._edge_data.privacy.colluding:
             raise Refusal("unprotected")
         if not names_in(terms.training) <= allowed_names(self._kit):
             raise Refusal("extension")
@@ -157,7 +157,7 @@ class Edge:
         return plan
 
     def _require_room(self, terms: Terms, plan: Plan) -> None:
-        own = self._holdings.privacy
+        own = self._edge_data.privacy
         try:
             self.ledger.require_room_for(plan.budget, own, terms.run)
         except HomeroomError as error:
@@ -171,12 +171,12 @@ class Edge:
 
     def _join(self, terms: Terms, plan: Plan) -> None:
         if terms != self._terms:
-            self._holdings = self._read()  # an edge runs for months, while its files grow
-            if self._holdings.campus.unidentified:
+            self._edge_data = self._read()  # an edge runs for months, while its files grow
+            if self._edge_data.campus.unidentified:
                 raise Refusal("unit")
             with self.ledger.held(_PATIENCE):
                 self._require_room(terms, plan)
-            self._rows = self._holdings.rows(terms.rooms.index(self._room))
+            self._rows = self._edge_data.rows(terms.rooms.index(self._room))
             self._terms = terms
             self._say(f"Joined run {terms.run[:8]}.")
 
@@ -196,43 +196,41 @@ class Edge:
 
     def _fit(self, terms: Terms, recipe: Recipe, shared: Shared) -> None:
         """Write an ordinary run that holds this room alone."""
-        out, tasks, privacy = self._workshop.out, self._charter.tasks, terms.privacy
+        out, tasks, privacy = self._staging.out, self._charter.tasks, terms.privacy
         if is_taken(out) and read_manifest(out).id == terms.run:
             return
         if privacy is None or not inspection.are_sound(shared.models, recipe, self._sent(recipe)):
             raise Refusal("state")
-        holdings = self._holdings = self._read()
+        data = self._edge_data = self._read()
         guarantee = guarantee_of(recipe.plan(tasks.values(), len(terms.rooms)))
         manifest = Manifest(
             id=terms.run,
             started=datetime.now(UTC),
             protection="none" if self._generator else "private",
             guarantee=None if self._generator else guarantee,
-            settings=holdings.campus.settings.model_copy(update={"training": terms.training, "privacy": privacy}),
-            campus=holdings.campus.schema,
-            together=tuple(shared.models),
-            drowned=tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in shared.models),
-            kept=tuple(name for name, task in tasks.items() if not recipe.may_send(task)),
+            settings=data.campus.settings.model_copy(update={"training": terms.training, "privacy": privacy}),
+            campus=data.campus.schema,
+            **outcome(recipe, tasks, shared.models),
             deployed=True,
-            ledger=self.ledger.standing(holdings.privacy, terms.run),
+            ledger=self.ledger.standing(data.privacy, terms.run),
         )
-        self._workshop.open(manifest, resume=False)
-        run = Run(self._workshop.folder, manifest)
+        self._staging.open(manifest, resume=False)
+        run = Run(self._staging.folder, manifest)
         history = [_own(step, terms.rooms.index(self._room)) for step in shared.history if self._room in terms.rooms]
         run.save_shared(Shared(shared.models, tuple(history)))
-        fit_rooms(run, holdings.campus, holdings.notes, unobserved)
-        self._workshop.finish(manifest)
+        fit_rooms(run, data.campus, data.notes, unobserved)
+        self._staging.finish(manifest)
         self._say(f"This room's model is in {out}. {manifest.ledger}")
 
     def _sent(self, recipe: Recipe) -> dict[str, Task]:
         """The only tasks that the coordinator may ask about."""
         return {name: task for name, task in self._charter.tasks.items() if recipe.shares(task)}
 
-    def _read(self) -> Holdings:
-        holdings = Holdings(self._kit, self._data)
-        for line in worded([*holdings.warnings, *holdings.campus.unidentified]):
+    def _read(self) -> EdgeData:
+        data = EdgeData(self._kit, self._data)
+        for line in worded([*data.warnings, *data.campus.unidentified]):
             self._say(f"{line}.")
-        return holdings
+        return data
 
 
 def _own(milestone: Milestone, index: int) -> Milestone:

@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from homeroom.api.options import overridden
 from homeroom.api.stages import Observer
-from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.coordinator import FITTED, Coordinator
 from homeroom.deploy.kit import Kit, write_json
+from homeroom.deploy.liveness import Liveness
 from homeroom.deploy.messages import Link
 from homeroom.deploy.status import ORDER, STATUS, Order, RoomStatus, read_order, read_status
 from homeroom.errors import HomeroomError
@@ -36,7 +36,7 @@ def stay(
 
     Whatever goes wrong with a run, the rooms go on being heard, so that the district's page stays alive.
     """
-    attendance, said = Attendance(kit, link, lambda status: None), ""
+    liveness, said = Liveness(kit, link, lambda status: None), ""
     try:
         while True:
             ordered = read_order(kit.folder)
@@ -46,23 +46,23 @@ def stay(
                 elif not party and (is_taken(out) or is_taken(unfinished(out))):
                     party = lead()
                 if party:
-                    party.lead(attendance, stay=True, observe=observe)
+                    party.lead(liveness, stay=True, observe=observe)
                     continue
-                attendance.stage = "No run yet"
+                liveness.stage = "No run yet"
             except HomeroomError as error:
-                attendance.problem = str(error)
-                if attendance.problem != said:
-                    say(f"Error: {(said := attendance.problem)}")
+                liveness.problem = str(error)
+                if liveness.problem != said:
+                    say(f"Error: {(said := liveness.problem)}")
                 if ordered and ordered == read_order(kit.folder):  # it cannot be carried out
-                    attendance.run = ordered.run
+                    liveness.run = ordered.run
                     (kit.folder / ORDER).unlink()
             finally:
                 party = None
             end = time.monotonic() + _RETRY
             while time.monotonic() < end and not read_order(kit.folder):
-                attendance.listen()
+                liveness.listen()
     finally:
-        attendance.publish(running=False)
+        liveness.publish(running=False)
 
 
 def order(kit: Kit, epsilon: float | None, rounds: int | None, overwrite: bool, say: Say) -> dict[str, str]:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from homeroom.campus.settings import PrivacySettings
-from homeroom.deploy.attendance import Attendance
 from homeroom.deploy.kit import Charter
+from homeroom.deploy.liveness import Liveness
 from homeroom.deploy.messages import REFUSALS, Reply, Request, Terms, deployable
 from homeroom.errors import HomeroomError
 from homeroom.federation.public import Public
@@ -24,9 +24,9 @@ class Rounds:
     after a pause that grows each time, so that a broken room cannot use up the others' budget."""
 
     def __init__(
-        self, charter: Charter, terms: Terms, attendance: Attendance, deadline: float, say: Callable[[str], None]
+        self, charter: Charter, terms: Terms, liveness: Liveness, deadline: float, say: Callable[[str], None]
     ) -> None:
-        self._terms, self._attendance, self._deadline, self._say = terms, attendance, deadline, say
+        self._terms, self._liveness, self._deadline, self._say = terms, liveness, deadline, say
         self._recipe = deployable(terms.training, terms.privacy or PrivacySettings())
         self._gate = Gate(self._recipe.plan(charter.tasks.values(), len(terms.rooms)))  # only for the sums' shapes
         self._quorum = charter.fewest
@@ -58,7 +58,7 @@ class Rounds:
 
     def _collect(self, roster: dict[str, str], release: str, public: Public, like: Sums) -> dict[str, np.ndarray]:
         request = Request(self._terms, secrets.token_hex(16), roster, release, public)
-        replies = self._attendance.ask(roster, request, self._deadline)
+        replies = self._liveness.ask(roster, request, self._deadline)
         shape = (sum(value.size for value in like.values()),)
         words = {
             room: reply.words
@@ -72,21 +72,21 @@ class Rounds:
             self._failures[room] = self._failures.get(room, 0) + 1
             self._offers[room] = self._accepted.pop(room), "", time.monotonic() + 4 ** self._failures[room]
             if room not in replies or not replies[room].refusal:
-                self._attendance.notes[room] = "it gave no usable answer in time"
+                self._liveness.notes[room] = "it gave no usable answer in time"
         for room in spent:
             del self._keys[room]
         return words
 
     def _roster(self) -> dict[str, str]:
         """The rooms that are ready. The first step waits for all that have not refused, later ones for a quorum."""
-        attendance, end = self._attendance, time.monotonic() + self._deadline
+        liveness, end = self._liveness, time.monotonic() + self._deadline
         timeout = 0.0
         while True:
-            while attendance.listen(timeout) and time.monotonic() < end:
+            while liveness.listen(timeout) and time.monotonic() < end:
                 timeout = 0.0
-            while attendance.verdicts:
-                self._hear(*attendance.verdicts.popitem())
-            sessions = {room: session for room, session in attendance.sessions().items() if room in self._keys}
+            while liveness.verdicts:
+                self._hear(*liveness.verdicts.popitem())
+            sessions = {room: session for room, session in liveness.sessions().items() if room in self._keys}
             self._offer(sessions)
             ready = {room: self._keys[room] for room in sorted(sessions) if self._accepted.get(room) == sessions[room]}
             willing = len(self._keys) - sum(self._refused.get(room) == session for room, session in sessions.items())
@@ -96,7 +96,7 @@ class Rounds:
                 return ready
             if late:
                 missing = (
-                    f"{room} ({attendance.notes.get(room, 'no answer') if room in sessions else 'not connected'})"
+                    f"{room} ({liveness.notes.get(room, 'no answer') if room in sessions else 'not connected'})"
                     for room in self._keys
                     if room not in ready
                 )
@@ -116,7 +116,7 @@ class Rounds:
         ]
         if due:
             offer = Request(self._terms, secrets.token_hex(16), self._keys)
-            self._attendance.send(due, offer)
+            self._liveness.send(due, offer)
             self._offers |= {room: (sessions[room], offer.nonce, time.monotonic() + self._deadline) for room in due}
 
     def _hear(self, room: str, reply: Reply) -> None:
@@ -124,10 +124,10 @@ class Rounds:
             return
         if reply.refusal:
             self._refused[room] = self._offers[room][0]
-            self._attendance.notes[room] = REFUSALS[reply.refusal]
+            self._liveness.notes[room] = REFUSALS[reply.refusal]
             self._say(f"{room} refused: {REFUSALS[reply.refusal]}.")
         else:
             self._accepted[room] = self._offers[room][0]
             self._refused.pop(room, None)
-            self._attendance.notes.pop(room, None)
+            self._liveness.notes.pop(room, None)
             self._say(f"{room} has joined.")

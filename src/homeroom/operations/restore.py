@@ -24,7 +24,7 @@ from homeroom.rights.episodes import recorded_on
 from homeroom.rights.erasure import plan_for
 from homeroom.rights.register import Erased
 from homeroom.rights.survey import Request
-from homeroom.runs.workshop import Workshop
+from homeroom.runs.staging import Staging
 from homeroom.storage import Lease, changing, is_taken, locked, new_file, new_folder, write_file, writing
 
 _PARTS = ("run", "campus", "kit")
@@ -48,7 +48,7 @@ def restore(
     with opened(file) as (archive, index):
         own, kit = records_in(archive), _kit_folder(index, run, kit)
         _check_names(file, index)
-    Workshop(run).check(resume=False, overwrite=True)
+    Staging(run).check(resume=False, overwrite=True)
     with writing(campus):
         for folder in (campus, run.absolute().parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

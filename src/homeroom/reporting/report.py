@@ -122,7 +122,13 @@ def gains(manifest: Manifest, figures: Mapping[str, Sharing], say: Words) -> dic
     def sentence(task: Task) -> Markup:
         if own := figures.get(task.name):
             return say("gain.measured", task=say.task(task.name), what=say(f"gain.{task.kind}"), **own._asdict())
-        why = "together" if task.name in manifest.together else "drowned" if task.name in manifest.drowned else "apart"
+        why = (
+            "together"
+            if task.name in manifest.together
+            else "few"
+            if task.name in manifest.below_noise_floor
+            else "apart"
+        )
         return say(f"gain.{why}", tasks=say.task(task.name))
 
     return {name: sentence(task) for name, task in manifest.campus.tasks.items()}

@@ -107,7 +107,7 @@ def sent(manifest: Manifest, task: Task) -> str:
 
 def stayed(manifest: Manifest, task: Task) -> bool:
     """Whether nothing about this task left any room."""
-    return manifest.protection == "alone" or task.name not in (*manifest.together, *manifest.drowned)
+    return manifest.protection == "alone" or task.name not in (*manifest.together, *manifest.below_noise_floor)
 
 
 def guarantee(manifest: Manifest, task: Task) -> str:
@@ -155,7 +155,7 @@ def _gain(run: Run, task: Task) -> str | None:
 def _learnt(manifest: Manifest, task: Task) -> str:
     if task.name in manifest.together:
         return "together"
-    if task.name in manifest.drowned:
+    if task.name in manifest.below_noise_floor:
         units = {"person": "people", "device": "devices"}.get(unit(task), "rows")
         return f"by each room alone: too few {units} to stand out from the noise"
     return "by each room alone: kept in its rooms" if task.name in manifest.kept else "by each room alone"

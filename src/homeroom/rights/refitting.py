@@ -43,7 +43,7 @@ def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], people: Peopl
 def _without_names(run: Run, people: People, doubtful: list[tuple[str, str]]) -> None:
     """Take out of the run what was drafted from their files and never published: a task, or a room's own columns."""
     manifest, schema = run.manifest, run.manifest.campus
-    published = (*manifest.together, *manifest.drowned) if manifest.protection == "private" else ()
+    published = (*manifest.together, *manifest.below_noise_floor) if manifest.protection == "private" else ()
 
     def names_them(task: Task) -> bool:
         return any(map(people.mentioned, (task.name, *task.feature_names)))

@@ -1,14 +1,16 @@
 """`run.json`: what a run is. It holds nothing that was computed from rows without passing the gate."""
 
 import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime
 
-from homeroom.campus.schema import Schema
+from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import Section, Settings
 from homeroom.errors import HomeroomError
+from homeroom.federation.recipe import Recipe
 from homeroom.privacy.ledger import Standing
 from homeroom.privacy.plan import Plan
 from homeroom.runs import migrations
@@ -41,13 +43,22 @@ class Manifest(Section):
     settings: Settings
     campus: Schema
     together: tuple[str, ...] = ()  # the tasks that have a shared model
-    drowned: tuple[str, ...] = ()  # those that had too few units to be learnt together
+    below_noise_floor: tuple[str, ...] = ()  # those that had too few units to be learnt together
     kept: tuple[str, ...] = ()  # those that sent nothing
     deployed: bool | None = None  # whether each room's rows were read only on its own edge; None if unknown
     ledger: Standing | None = None  # once a private run has finished
 
     def write(self, folder: Path) -> None:
         write_file(folder / FILE_NAME, self.model_copy(update={"format": FORMAT}).model_dump_json(indent=1).encode())
+
+
+def outcome(recipe: Recipe, tasks: Mapping[str, Task], shared: Collection[str]) -> dict[str, Any]:
+    """The manifest's fields for what became of each task."""
+    return {
+        "together": tuple(shared),
+        "below_noise_floor": tuple(name for name, task in tasks.items() if recipe.shares(task) and name not in shared),
+        "kept": tuple(name for name, task in tasks.items() if not recipe.may_send(task)),
+    }
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -36,6 +36,8 @@ EPISODE_STORE = {
 
 def manifest(found: Document) -> None:
     """A task keeps the unit that it was trained with: its person, else the row."""
+    if "drowned" in found:
+        found["below_noise_floor"] = found.pop("drowned")
     for task in found["campus"]["tasks"].values() if found["format"] < 4 else ():
         _task(task)
 

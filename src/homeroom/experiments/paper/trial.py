@@ -26,7 +26,7 @@ from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.transport import Transport
 from homeroom.privacy.plan import Plan
-from homeroom.runs.manifest import Manifest, Protection
+from homeroom.runs.manifest import Manifest, Protection, outcome
 from homeroom.runs.run import Run, Shared
 
 
@@ -59,16 +59,13 @@ class Trial:
         """A run with this shared model, whose rooms are yet to be fitted. Without one, each room is alone."""
         tasks, models = self.campus.schema.tasks, progress.models if progress else {}
         protection: Protection = "alone" if progress is None else "private" if self.private else "none"
-        kept = tuple(name for name, task in tasks.items() if not self.recipe.may_send(task))
         manifest = Manifest(
             id="trial",
             started=datetime.now(UTC),
             protection=protection,
             settings=self.campus.settings,
             campus=self.campus.schema,
-            together=tuple(models),
-            drowned=tuple(task for task in tasks if progress and task not in (*models, *kept)),
-            kept=kept,
+            **outcome(self.recipe, tasks, models),
         )
         with tempfile.TemporaryDirectory() as folder:
             run = Run(folder, manifest)

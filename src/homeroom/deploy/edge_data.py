@@ -1,4 +1,4 @@
-"""What one edge holds: its room's files, and the rows among them that may feed releases."""
+"""The edge's data: its room's files, and the rows among them that may feed releases."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def _folders(data: Path, room: str) -> tuple[Path, Path]:
     return folder.parent if folder.name == room else folder, folder
 
 
-class Holdings:
+class EdgeData:
     def __init__(self, kit: Kit, data: Path) -> None:
         self.room, charter = kit.card.name, kit.card.charter
         self._tasks = charter.tasks

@@ -16,7 +16,7 @@ from homeroom.runs import archive
 from homeroom.runs.manifest import FORMAT
 
 
-class Attendance:
+class Liveness:
     """`watch` is given the status about once a second."""
 
     def __init__(self, kit: Kit, link: Link, watch: Callable[[Status], None]) -> None:

@@ -1,4 +1,4 @@
-"""The folder in which a run is built, with its checkpoint."""
+"""The staging folder, in which a run is built, with its checkpoint."""
 
 import shutil
 from pathlib import Path
@@ -14,7 +14,7 @@ _CHECKPOINT = "checkpoint.safetensors"
 _PARTS = (manifest.FILE_NAME, _CHECKPOINT, "rooms", "shared", "unprotected")
 
 
-class Workshop:
+class Staging:
     def __init__(self, out: Path) -> None:
         self.out = out
         self.folder = unfinished(out)
