@@ -95,7 +95,7 @@ def _with_incidents(judge: Mixtures, start: Mixture, worth: float, table: Table,
 
 
 def _own_encoding(normal: Table) -> Encoding:
-    """A column that spans orders of magnitude is taken by its logarithm, or its quiet regimes would shrink to a point."""
+    """A column that spans orders of magnitude is taken by its logarithm, or its quiet regimes would vanish."""
     encoding = scale.encoding_of(normal)
     low, high = (expand(encoding.knots[:, place], encoding.centre, encoding.scale) for place in (1, -2))
     wide = (low > 1e-6 * encoding.scale) & (high > _ORDERS * low)
