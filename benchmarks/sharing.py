@@ -72,7 +72,7 @@ def pupils(scratch, campuses, plot="pupils.png"):
     axes.set(xscale="log", xlabel="Pupils", ylabel="Gain over alone, at ε = 4")
     axes.set_xticks(ticks := [100, 250, 500, 1000, 2500, 5000], map(str, ticks))
     axes.minorticks_off()
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="center right")
     figure.savefig(plot, dpi=110)
 
 

@@ -69,12 +69,12 @@ def school(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def console(school):
+def console(school, closed_port):
     """`pages` has a signed-in page for each role. The administrator made the accounts."""
     words = "serve", school.run, "--campus", school.campus
     with (
         chromium() as browser,
-        serving(school.folder / "log", *words, HOMEROOM_NOTIFY_OFFICE="json://127.0.0.1:1") as server,
+        serving(school.folder / "log", *words, HOMEROOM_NOTIFY_OFFICE=f"json://{closed_port}") as server,
     ):
         admin = welcomed(browser, server.links[0])
         until(lambda: "still being read" not in text(admin, server.url) and "Poor ventilation" in text(admin))

@@ -60,7 +60,9 @@ def test_an_alert_links_to_its_page_and_a_new_route_holds_at_once(campus, tmp_pa
     assert [path.relative_to(campus).parts[0] for path in sorted(campus.glob("*/iot/live-*.csv"))] == ["art", "lab"]
 
 
-def test_a_topic_that_every_room_would_record_is_refused(campus, tmp_path):
+def test_a_topic_that_every_room_would_record_is_refused(campus, tmp_path, closed_port):
     (campus / "homeroom.toml").write_text(TOPICS.replace("{room}/", ""))
-    done = homeroom_says("serve", tmp_path / "run", "--campus", campus, "--mqtt", "mqtt://127.0.0.1:1", "--port", "0")
+    done = homeroom_says(
+        "serve", tmp_path / "run", "--campus", campus, "--mqtt", f"mqtt://{closed_port}", "--port", "0"
+    )
     assert "topic 1 names no room, so all 2 rooms would record" in done.stderr

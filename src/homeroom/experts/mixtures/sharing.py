@@ -1,4 +1,4 @@
-"""Mixtures learnt together: a global Gaussian and, without privacy, K-means and EM."""
+"""Mixtures learnt together: a global Gaussian, K-means, then EM."""
 
 from dataclasses import dataclass, replace
 
@@ -18,14 +18,15 @@ from homeroom.models.shrinkage import reliability
 from homeroom.models.vectors import Outer, Sums, Vectors, under, within
 
 _WIDEST = 128  # dimensions; a covariance's cost grows with their cube
-_SIZES = (8, 3, 20)  # of the mixtures, without privacy
+_SIZES = (8, 3, 20)  # of the mixtures; under privacy only the first, since several would divide the budget
+_DIVISIBLE = 6.6  # with fewer units than this · noise · dimensions^1.5, every pass refines the global Gaussian
 _FEW_INCIDENTS = 20  # deviations of the noise on their count; so few give only a mean shift
 
 
 @dataclass(frozen=True)
 class SharedMixtures:
     gaussian: Mixture  # over all normal rows
-    mixtures: tuple[Mixture, ...]  # none under noise, where rooms do better to grow their own from the Gaussian
+    mixtures: tuple[Mixture, ...]  # none, where rooms are to grow their own from the Gaussian
     incidents: Mixture | MeanShift
 
 
@@ -43,9 +44,17 @@ def incident_count(encoder: Encoder, state: SharedMixtures) -> tuple[float, floa
     return count + weight * (found.classes[1:].sum() - count), noise * (1 - weight) ** 0.5
 
 
+def _sizes(encoder: Encoder) -> tuple[int, ...]:
+    """Each room's devices have regimes of their own, which it grows better from a Gaussian than from noisy ones."""
+    if not encoder.noise:
+        return _SIZES
+    is_clear = encoder.bins.count > _DIVISIBLE * encoder.noise * dimensions(encoder.task) ** 1.5
+    return _SIZES[:1] if is_clear and not encoder.task.time else ()
+
+
 def _start(encoder: Encoder, recipe: Recipe) -> SharedMixtures:
     columns, found, rng = dimensions(encoder.task), encoder.bins, np.random.default_rng(recipe.training.seed)
-    gaussian, sizes = mixtures.standard(columns), () if encoder.noise else _SIZES
+    gaussian, sizes = mixtures.standard(columns), _sizes(encoder)
     few = encoder.noise and found.classes[1:].sum() < _FEW_INCIDENTS * found.class_noise
     grown = tuple(mixtures.grown(gaussian, kmeans.start(size, columns, rng)) for size in sizes)
     return SharedMixtures(gaussian, grown, mean_shift.start(columns) if few else gaussian)
@@ -69,14 +78,17 @@ def _gaussian(known: Known[SharedMixtures], total: Sums, noise: float) -> Shared
 
 
 def _centre_vectors(known: Known[SharedMixtures], rows: Rows) -> Vectors:
-    sizes, (z, normal) = known.state.mixtures, _points(known, rows)
+    if not (sizes := known.state.mixtures):
+        return _gaussian_vectors(known, rows)
+    z, normal = _points(known, rows)
     parts = (kmeans.vectors(one.means, z)["offsets"] for one in sizes)
     scales = (normal / len(sizes) ** 0.5).astype(np.float32)[:, None]
     return {f"{size}/offsets": Outer(part.left * scales, part.right) for size, part in enumerate(parts)}
 
 
 def _centres(known: Known[SharedMixtures], total: Sums, noise: float) -> SharedMixtures:
-    sizes = known.state.mixtures
+    if not (sizes := known.state.mixtures):
+        return _gaussian(known, total, noise)
     moved = (
         replace(one, means=kmeans.update(one.means, within(str(size), total), noise)) for size, one in enumerate(sizes)
     )
@@ -110,11 +122,11 @@ def _em(known: Known[SharedMixtures], total: Sums, noise: float) -> SharedMixtur
 
 def _schedule(recipe: Recipe) -> list[Release]:
     releases: list[Release] = [
-        Release("gaussian", _gaussian_vectors, _gaussian, 0.22, preliminary=True),
-        Release("centres", _centre_vectors, _centres, preliminary=True),
+        Release("gaussian", _gaussian_vectors, _gaussian, 0.13, preliminary=True),
+        Release("centres", _centre_vectors, _centres, 0.09, preliminary=True),
         Release("mixtures", _em_vectors, _em, 0.5),
     ]
-    passes = (3, 0, 4) if recipe.privacy else (3, 5, 6)
+    passes = (2, 3, 4) if recipe.privacy else (3, 5, 6)
     return [release for release, count in zip(releases, passes, strict=True) for _ in range(count)]
 
 
