@@ -110,7 +110,8 @@ def check_verdicts(found):
     ("arguments", "message"),
     [
         (["--data", "mobile"], "NAME=PATH"),
-        (["--data", "simulated=."], "no data set called"),
+        (["--data", "simulated=."], "names the made-up campus"),
+        (["--data", "theirs=."], "no data set called"),
         (["--data", "mobile=nowhere.csv"], "nowhere.csv does not exist"),
         (["--redraw"], "missing or damaged"),
         (["--redraw", "--quick"], "trains nothing"),

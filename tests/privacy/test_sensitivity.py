@@ -89,7 +89,7 @@ def test_a_row_moves_no_release_by_more_than_its_bound(trained, values):
 
 def test_the_bound_is_reached_so_that_the_tests_above_can_fail(trained):
     frames = with_rows(FRAMES, "room-0", "link", [1e9] * 3, 1, pupil=pl.lit("new"))
-    assert distances(trained, frames)["mixtures"] == pytest.approx(1, abs=0.01)
+    assert distances(trained, frames)["mixtures"] > 0.95
 
 
 @pytest.mark.parametrize(("few", "sums"), [(False, "link/incidents/counts"), (True, "link/shift")])

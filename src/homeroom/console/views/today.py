@@ -32,7 +32,8 @@ def today(visit: Visit) -> HttpResponse:
         return HttpResponseRedirect(link(own[0]))
     if visit.site.coordinator and "district" in visit.viewer.rights and not visit.school.rooms:
         return HttpResponseRedirect(link("district"))
-    school, query = visit.school, visit.request.GET
+    # The notices come first, so that no room is shown as fine under a feed that has been lost meanwhile.
+    school, query, said = visit.school, visit.request.GET, notices(visit)
     view = overview(school.seen_by(visit.viewer).values(), previous_school_day(school.now, visit.settings))
     search, status, order = query.get("q", "")[:100], query.get("status", ""), query.get("order", "")
     rooms = [one for one in view.rooms if status in ("", one.status) and _fits(visit, one, search)]
@@ -46,7 +47,7 @@ def today(visit: Visit) -> HttpResponse:
         view=view,
         may_answer=partial(may_answer, visit.viewer),
         rooms=rooms,
-        notices=notices(visit),
+        notices=said,
         is_stale=visit.site.now() - school.now > DAY,
         year=visit.clock(school.now).year,
         chosen={"q": search, "status": status, "order": order},
