@@ -202,3 +202,10 @@ def test_the_command_fails_on_a_flaw(small, tmp_path, monkeypatch):
     result = CliRunner().invoke(app, ["audit", str(small), "--out", str(tmp_path / "audit")])
     assert result.exit_code == 1 and "FAILED" in result.output
     assert not json.loads((tmp_path / "audit/audit.json").read_text())["passed"]
+
+
+def test_a_canary_pupil_has_more_rows_than_count_also_in_a_task_with_times(settings):
+    rows = pl.DataFrame({"pupil": ["a", "b"], "time": "2026-03-02 10:15", "x": [1.5, 2.5]})
+    campus = {room: {"t": rows.with_columns(pupil=room + pl.col("pupil"))} for room in ("r1", "r2")}
+    planted = transcript(campus, settings.model_copy(update={"tasks": {}})).with_worst_unit(["t"])
+    assert planted["r1"]["t"].frame["@time"].n_unique() == 1 + 64

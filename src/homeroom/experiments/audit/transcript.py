@@ -120,7 +120,7 @@ def canary(text: Text, task: Task, moments: int) -> pl.DataFrame:
     identity = [task.identity, *task.identity.split("/")] if task.identity else []
     found = []
     for minute in range(moments):
-        clock = f"08:{minute:02}"
+        clock = f"{8 + minute // 60:02}:{minute % 60:02}"
         cells = {
             task.time_of_day: clock,
             task.time: _DAY if sheet.get(task.time_of_day) is not None else f"{_DAY} {clock}",
