@@ -1,1 +1,1 @@
-"""The shared models. They are pure, and know nothing of rooms or privacy."""
+"""The mathematics that several experts share. It is pure, and knows nothing of rooms or privacy."""

@@ -1,1 +1,1 @@
-"""A room's fitted model: its experts, their blend, thresholds and reasons. None of it leaves the room."""
+"""A room's model: cross-fitting, trust, the blend, thresholds and reasons. It names no expert, and stays there."""
