@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -13,6 +15,14 @@ B = TypeVar("B")
 # glibc hands large blocks back to the system at once, and faulting them in again would double the time of our work on
 # arrays. Once a block of this size has been freed, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
 np.empty(30 << 20, np.uint8)
+
+# Looking for libraries holds the loader's lock and wants the interpreter's, while importing an extension does the
+# reverse. So it is done once, before other threads start, or the two could wait for each other for ever.
+_POOLS = ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    return _POOLS.limit(limits=1, user_api="blas")
 
 
 def side_by_side(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:

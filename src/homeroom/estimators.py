@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, Regressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import overridden
 from homeroom.api.rooms import fit_room
@@ -17,6 +16,7 @@ from homeroom.api.stages import each, unobserved
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Kind, Settings
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Table
+from homeroom.cores import one_blas_thread
 from homeroom.errors import HomeroomError
 from homeroom.experts import recipe_for
 from homeroom.federation.in_memory import InMemory
@@ -83,7 +83,7 @@ class _Federated(BaseEstimator):
         if recipe.method.shares and len(tables) > 1:
             campus = {room: {_TASK: table} for room, table in tables.items()}
             gate = (training := InMemory(recipe)).gate(campus)
-            with threadpool_limits(1, "blas"):
+            with one_blas_thread():
                 shared = training.run(campus, gate).models.get(_TASK)
             self.epsilon_ = epsilon_of(gate.spent, self.delta) if recipe.privacy else np.inf
 

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
-from homeroom.cores import side_by_side
+from homeroom.cores import one_blas_thread, side_by_side
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -19,7 +17,7 @@ def unobserved(stage: str, done: int, steps: int) -> None:
 def each(stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer) -> list[B]:
     """`work` on every item. A room's matrices are small, so cores go further on rooms than within a product."""
     results: list[B] = []
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for result in side_by_side(work, items):
             results.append(result)
             observe(stage, len(results), len(items))

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import Given, overridden
 from homeroom.api.rooms import fit_rooms
@@ -21,6 +20,7 @@ from homeroom.campus.loading import Campus, Source, find_settings, load_campus
 from homeroom.campus.schema import Unit
 from homeroom.campus.settings import TrainingSettings
 from homeroom.campus.table import Note, Table
+from homeroom.cores import one_blas_thread
 from homeroom.episodes.marks import marked_tables
 from homeroom.errors import HomeroomError
 from homeroom.experts import recipe_for
@@ -203,7 +203,7 @@ def _train_together(
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
     transport = SideBySide(recipe, gather_campus(job.tables, job.owners), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
             if private or time.monotonic() > saved + _PATIENCE:
                 staging.checkpoint(progress)

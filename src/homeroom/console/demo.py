@@ -18,7 +18,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.demo import made
 from homeroom.api.stages import Observer
@@ -28,6 +27,7 @@ from homeroom.console.address import Address
 from homeroom.console.indexing import Pass
 from homeroom.console.roles import ROLES
 from homeroom.console.site import Clock, Site
+from homeroom.cores import one_blas_thread
 from homeroom.episodes import filing
 from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError

@@ -4,14 +4,13 @@ import logging
 import threading
 from contextlib import suppress
 
-from threadpoolctl import threadpool_limits
-
 from homeroom.campus.layout import holds_episodes, is_foreign
 from homeroom.campus.loading import find_settings
 from homeroom.campus.names import key
 from homeroom.campus.settings import FILE_NAME, folder_name
 from homeroom.console import jobs
 from homeroom.console.site import Site
+from homeroom.cores import one_blas_thread
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Broker
 from homeroom.live.destinations import destinations

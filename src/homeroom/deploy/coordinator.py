@@ -6,11 +6,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from homeroom.api.options import overridden
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.schema import Schema, Task
+from homeroom.cores import one_blas_thread
 from homeroom.deploy.kit import Kit
 from homeroom.deploy.liveness import Liveness
 from homeroom.deploy.messages import REFUSALS, Code, Link, Request, Terms, deployable
@@ -117,7 +116,7 @@ class Coordinator:
         schedule = recipe.schedule(tasks.values())
         self._say(f"Resuming after step {progress.done} of {len(schedule)}." if progress else "Waiting for the rooms.")
         transport = Rounds(self._kit.card.charter, self._terms, liveness, self._deadline, self._say)
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
                 staging.checkpoint(progress)
                 liveness.stage = f"Training: step {progress.done} of {len(schedule)}, {schedule[progress.done - 1]}"

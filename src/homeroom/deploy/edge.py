@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.schema import Task
+from homeroom.cores import one_blas_thread
 from homeroom.deploy import inspection
 from homeroom.deploy.edge_data import EdgeData
 from homeroom.deploy.kit import COORDINATOR, Kit
@@ -92,7 +92,7 @@ class Edge:
             while not stop.wait(HEARTBEAT):
                 tell()
 
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             tell()
             heart = threading.Thread(target=beat, daemon=True)
             heart.start()

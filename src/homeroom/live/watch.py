@@ -8,10 +8,9 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from homeroom.campus.loading import find_settings
 from homeroom.campus.settings import folder_name
+from homeroom.cores import one_blas_thread
 from homeroom.episodes.store import FOLDER, JOURNAL
 from homeroom.errors import HomeroomError
 from homeroom.live.broker import Broker, Subscription

@@ -4,8 +4,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from homeroom.api import rooms
 from homeroom.api.options import settings_for
 from homeroom.api.stages import Observer
@@ -14,6 +12,7 @@ from homeroom.campus.loading import Campus, load_campus, parts_by_task
 from homeroom.campus.people import People
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import TrainingSettings
+from homeroom.cores import one_blas_thread
 from homeroom.episodes.marks import marked_tables
 from homeroom.experts import recipe_for
 from homeroom.federation.in_memory import InMemory
@@ -80,7 +79,7 @@ def _learnt_again(training: TrainingSettings, campus: Campus, observe: Observer)
     """Without a guarantee the shared models may hold rows by heart. Training them anew costs no privacy."""
     recipe, shared = recipe_for(training, None), Shared({}, ())
     steps = len(recipe.schedule(campus.schema.tasks.values()))
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for progress in InMemory(recipe).steps(marked_tables(campus.public_tables, campus.tables, campus.folder)):
             shared = Shared(progress.models, progress.history)
             observe("Learning together", progress.done, steps)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from scipy.special import ndtr
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.options import Given
 from homeroom.api.stages import Observer, unobserved
 from homeroom.api.training import preview
 from homeroom.campus.loading import Campus, Source
 from homeroom.campus.names import key
+from homeroom.cores import one_blas_thread
 from homeroom.errors import HomeroomError
 from homeroom.experiments.audit import membership, neighbours
 from homeroom.experiments.audit.canaries import pooled
@@ -112,7 +112,7 @@ def audit(
     def step() -> None:
         observe("Attacking", next(done), 6)
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         reading = check_reading(files)
         step()
         bound, shared = bound_epsilon(private, files)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from homeroom.api.evaluation import evaluate
 from homeroom.api.options import overridden
@@ -19,6 +18,7 @@ from homeroom.api.rooms import fit_rooms
 from homeroom.api.stages import unobserved
 from homeroom.campus.loading import Campus, find_settings, load_campus
 from homeroom.campus.table import LABEL
+from homeroom.cores import one_blas_thread
 from homeroom.experts import recipe_for
 from homeroom.federation.driver import drive
 from homeroom.federation.in_memory import InMemory
@@ -45,7 +45,7 @@ class Trial:
 
     def steps(self, transport: Transport | None = None) -> Iterator[Progress]:
         """The state after each step of training together. The gate has no ledger, since the model is thrown away."""
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             if transport:
                 yield from drive(self.recipe, self.campus.schema.tasks.values(), self.plan, transport)
             else:
