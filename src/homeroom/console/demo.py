@@ -79,7 +79,7 @@ def prepared(out: Path, port: int, lang: str, observe: Observer) -> Iterator[Sit
         raise HomeroomError(f"{out} holds no demo. Run `homeroom demo` first.")
     story, history, run = found
     logging.getLogger("homeroom.live").setLevel(logging.WARNING)
-    with tempfile.TemporaryDirectory(prefix="homeroom-demo-") as scratch, threadpool_limits(1):
+    with tempfile.TemporaryDirectory(prefix="homeroom-demo-") as scratch, one_blas_thread():
         site = Site(Path(scratch, "run"), Path(scratch, "campus"), Address(port=port), is_demo=True)
         shutil.copytree(run, site.run)
         shutil.copytree(history, site.campus)
@@ -107,7 +107,7 @@ def feed(site: Site, stop: threading.Event) -> None:
     story = Story.of(site.campus)
     assert story is not None
     logging.getLogger("homeroom.live").setLevel(logging.WARNING)
-    with threadpool_limits(1), ExitStack() as held:
+    with one_blas_thread(), ExitStack() as held:
         folders = (site.campus / story.room(number).name / FOLDER for number in range(1, story.rooms + 1))
         leases = [held.enter_context(Lease(folder)) for folder in folders]
         classrooms, start = [_Classroom(site, story, number) for number in range(1, story.rooms + 1)], story.end

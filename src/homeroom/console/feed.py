@@ -58,7 +58,7 @@ def check(site: Site) -> None:
 def follow(site: Site, stop: threading.Event) -> None:
     broker, meters, threads = Broker.at(site.mqtt or ""), dict[str, Metrics](), dict[str, threading.Thread]()
     logging.getLogger("homeroom.live").addFilter(_with_room)
-    with served(site.metrics, meters), threadpool_limits(1):
+    with served(site.metrics, meters), one_blas_thread():
         while not stop.is_set():
             try:
                 rooms, fault = rooms_of(site), ""

@@ -45,7 +45,7 @@ def watch(
     broker, meters = Broker.at(mqtt), Metrics()
     topics_of(Path(campus), room)
     destinations(broker, room, find_settings(campus), Path(campus))
-    with Lease(folder) as lease, served(metrics, meters), threadpool_limits(1):
+    with Lease(folder) as lease, served(metrics, meters), one_blas_thread():
         _follow(Path(run), lease, broker, meters, stop or threading.Event(), Path(scores) if scores else None)
 
 
