@@ -27,7 +27,7 @@ def test_a_stored_run_scores_as_it_did_and_its_ledger_adds_up(folder, tmp_path):
             # It now follows its readings, which moves its scores a little.
             assert np.corrcoef(now["score"], then["score"])[0, 1] > 0.9
             now, then = now.drop("score"), then.drop("score")
-        assert_frame_equal(*(rows.with_columns(pl.col("^reason$").is_null()) for rows in (now, then)), abs_tol=1e-3)
+        assert_frame_equal(*(rows.with_columns(pl.col("^reason$").is_null()) for rows in (now, then)), abs_tol=1e-4)
 
 
 @pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda folder: folder.name)

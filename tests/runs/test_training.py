@@ -126,7 +126,7 @@ def test_the_order_of_rooms_and_rows_does_not_change_the_shared_model(tmp_path):
         train(tmp_path / name, frames, rounds=5, generator=np.random.default_rng(0)).shared.models["pose"]
         for name, frames in (("a", POSE), ("b", turned))
     )
-    np.testing.assert_allclose(*(one.states["network"].parameters["skip"] for one in (first, second)), atol=1e-3)
+    np.testing.assert_allclose(*(one.states["network"].parameters["skip"] for one in (first, second)), atol=1e-4)
 
 
 def test_a_room_too_small_for_a_threshold_is_counted_out(out):
