@@ -143,9 +143,8 @@ def without_serials(name: str) -> str:
 
 
 def converted(values: Any, source: Scale, target: Scale) -> np.ndarray:
-    from scipy.constants import convert_temperature  # slow to import, and seldom needed
-
-    return np.round(convert_temperature(np.asarray(values, float), source[1], target[1]), 6)
+    values = np.asarray(values, float)
+    return np.round(values if source == target else values * 1.8 + 32 if target == "°F" else (values - 32) / 1.8, 6)
 
 
 def is_usual(quantity: str, values: pl.Series, scale: Scale | None = None) -> bool | None:

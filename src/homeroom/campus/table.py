@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,17 @@ TIME = "@time"  # Datetime in microseconds, in the campus's time zone
 PERSON = "@person"  # String
 DEVICE = "@device"  # String
 GROUP = "@group"  # Int32: the index in `Task.groups`
+
+
+class Coded(NamedTuple):
+    """A column of text."""
+
+    values: list[str]
+    codes: np.ndarray  # (rows,) places in `values`, and -1 where missing
+
+    def placed(self, places: list[int]) -> np.ndarray:
+        """(rows,) the place that is given for each one's value, and -1 where missing."""
+        return np.array([*places, -1])[self.codes]
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,16 @@ class Table:
         return self.frame[names].to_numpy(order="c") if names else np.empty((len(self), 0))
 
     @cached_property
+    def categories(self) -> list[Coded]:
+        found = []
+        for category in self.task.categories:
+            cells = self.frame.get_column(category.name).to_list()
+            values = [value for value in dict.fromkeys(cells) if value is not None]
+            codes = {None: -1} | {value: code for code, value in enumerate(values)}
+            found.append(Coded(values, np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))))
+        return found
+
+    @cached_property
     def blank(self) -> np.ndarray:
         """(rows,) whether each lacks all readings."""
         blank = np.ones(len(self), bool)
@@ -61,7 +83,7 @@ class Table:
     @cached_property
     def labels(self) -> np.ndarray:
         """(rows,), NaN where unknown."""
-        return self.frame[LABEL].to_numpy()
+        return self.frame.get_column(LABEL).to_numpy()
 
     @property
     def identity(self) -> str:
@@ -79,11 +101,13 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         """The rows at these positions."""
-        carried = self.carried[rows] if self.carried.width else self.carried
-        held = None if self.held is None else self.held[rows]
-        taken = replace(self, frame=self.frame[rows], carried=carried, held=held)
-        if "numbers" in vars(self):
-            vars(taken)["numbers"] = self.numbers[rows]
+        places = rows if isinstance(rows, slice) else pl.Series(rows.astype(np.uint32))
+        carried = self.carried[places] if self.carried.width else self.carried
+        held = None if self.held is None else self.held[places]
+        taken = Table(self.task, self.source, self.frame[places], carried, held, self.failed)
+        vars(taken).update({name: vars(self)[name][rows] for name in ("numbers", "labels") if name in vars(self)})
+        if "categories" in vars(self) and not isinstance(rows, slice):
+            vars(taken)["categories"] = [Coded(values, codes[rows]) for values, codes in self.categories]
         return taken
 
     def followed_by(self, other: "Table | None") -> "Table":

@@ -1,15 +1,22 @@
 """The rows that feed releases. They stay in their room's process."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import operator
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
+from homeroom.cores import in_chunks
 from homeroom.models import validation
 from homeroom.models.features import Features, features_of, has_routine
 from homeroom.privacy.units import Units
+
+Arrays = tuple[np.ndarray, ...]
+_DERIVING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,30 @@ class Rows:
     groups: np.ndarray  # the declared group's index, or -1
     keys: np.ndarray
     held_out: np.ndarray  # whether it is in the validation holdout, which only a run without privacy has
+    view: "tuple[Rows, slice] | None" = field(default=None, init=False, repr=False)  # the rows that these are part of
+    _derived: list[Any] = field(default_factory=list, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.shares)
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.people, self.shares, self.rooms, self.groups, self.keys, self.held_out
+
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        features, *arrays = vars(self).values()
-        return Rows(features.take(rows), *(array[rows] for array in arrays))
+        taken = Rows(self.features.take(rows), *(array[rows] for array in self.arrays))
+        vars(taken)["view"] = (self, rows) if isinstance(rows, slice) else None
+        return taken
+
+    def derived(self, work: Callable[["Rows"], Arrays], *inputs: object) -> Arrays:
+        """What `work` gives for each row. It is done again only when one of its other `inputs` is another object."""
+        if self.view:
+            return tuple(array[self.view[1]] for array in self.view[0].derived(work, *inputs))
+        with _DERIVING:
+            if not (self._derived and all(map(operator.is_, self._derived[1:], inputs))):
+                parts = in_chunks(lambda rows: work(self.take(rows)), len(self), 1024)
+                self._derived[:] = tuple(map(np.concatenate, zip(*parts, strict=True))), *inputs
+            return self._derived[0]
 
     def dice(self, draw: int) -> np.ndarray:
         """A number in [0, 1) for each row that changes with each draw and owes nothing to other rows."""
@@ -57,9 +81,8 @@ def gather_campus(tables: Mapping[str, Mapping[str, Table]], units: Units | None
 def gather(tables: Mapping[int, Table], units: Mapping[int, np.ndarray] | None = None) -> Rows:
     """Join one task's `tables`, keyed by their rooms' indices. Only rows with `units` may feed a private release."""
     parts = [_part(table, room, units[room] if units else None) for room, table in tables.items()]
-    features, *arrays = zip(*(vars(part).values() for part in parts), strict=True)
-    joined = map(np.concatenate, zip(*(vars(part).values() for part in features), strict=True))
-    return Rows(Features(*joined), *map(np.concatenate, arrays))
+    features = map(np.concatenate, zip(*(vars(part.features).values() for part in parts), strict=True))
+    return Rows(Features(*features), *map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
 
 
 def _part(table: Table, room: int, units: np.ndarray | None) -> Rows:

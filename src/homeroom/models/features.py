@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import polars as pl
 
 from homeroom.campus.schema import Category, Task
 from homeroom.campus.table import TIME, Table
@@ -44,12 +43,8 @@ class Features:
 def features_of(table: Table) -> Features:
     slots = np.empty((len(table), len(table.task.categories)), dtype=np.int32)
     first = 0
-    for column, category in enumerate(table.task.categories):
-        values = table.frame[category.name]
-        places = {value: first + _slot(category, value) for value in values.drop_nulls().unique()}
-        slots[:, column] = (
-            values.replace_strict(places, default=-1, return_dtype=pl.Int32).fill_null(-1) if places else -1
-        )
+    for column, (category, given) in enumerate(zip(table.task.categories, table.categories, strict=True)):
+        slots[:, column] = given.placed([first + _slot(category, value) for value in given.values])
         first += _width(category)
     incidents = (table.labels == 1) & (table.task.kind == "anomaly")
     return Features(table.numbers, slots, table.labels, _hours(table), incidents)

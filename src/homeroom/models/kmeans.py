@@ -16,17 +16,19 @@ def start(regimes: int, columns: int, rng: np.random.Generator) -> np.ndarray:
 
 def nearest(centres: np.ndarray, z: np.ndarray) -> np.ndarray:
     """(rows,) the regime of each standardised row, judged on the values that it has."""
-    missing = np.isnan(z)
-    nearness = np.where(missing, 0, z) @ centres.T - (centres**2).sum(axis=1) / 2
+    missing, centres = np.isnan(z), centres.astype(z.dtype)
+    nearness = (np.where(missing, 0, z) if (gaps := missing.any()) else z) @ centres.T
+    nearness -= (centres**2).sum(axis=1) / 2
     # A whole row gains exactly 0 here, so another row's gaps cannot tip its ties.
-    return np.argmax(nearness + missing @ (centres**2).T / 2 if missing.any() else nearness, axis=1)
+    return np.argmax(nearness + missing @ (centres**2).T / 2 if gaps else nearness, axis=1)
 
 
 def vectors(centres: np.ndarray, z: np.ndarray) -> Vectors:
-    regime = nearest(centres, z)
-    offsets = np.nan_to_num(z - centres[regime]) / np.sqrt(max(z.shape[1], 1))
-    marks = (regime[:, None] == np.arange(len(centres))).astype(z.dtype)
-    return {"offsets": Outer(marks, np.column_stack([np.full(len(z), _COUNT, z.dtype), offsets]))}
+    regime, (count, columns) = nearest(centres, z), centres.shape
+    offsets = np.full((len(z), 1 + columns), _COUNT, z.dtype)
+    offsets[:, 1:] = (z - centres.astype(z.dtype).take(regime, axis=0)) / max(columns, 1) ** 0.5
+    offsets[np.isnan(offsets)] = 0
+    return {"offsets": Outer(np.eye(count, dtype=z.dtype).take(regime, axis=0), offsets)}
 
 
 def update(centres: np.ndarray, total: Sums, noise: float) -> np.ndarray:

@@ -4,6 +4,7 @@ Each component sums its rows in its own whitened coordinates. There every direct
 amount of noise costs a narrow direction no more than a wide one, and each pass refines the last.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,6 +36,12 @@ class Mixture:
         return np.linalg.inv(self.roots).mT
 
     @cached_property
+    def affine(self) -> np.ndarray:
+        """(components * columns, columns + 1) what a row and 1 multiply to give its whitened offsets."""
+        turns = self.whiteners.mT
+        return np.concatenate([turns, -turns @ self.means[:, :, None]], axis=2).reshape(-1, turns.shape[2] + 1)
+
+    @cached_property
     def peaks(self) -> np.ndarray:
         """(components,) the log of each one's weight times its greatest density."""
         return np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
@@ -58,14 +65,16 @@ def grown(gaussian: Mixture, centres: np.ndarray) -> Mixture:
 
 def whitened(mixture: Mixture, z: np.ndarray) -> np.ndarray:
     """(components, rows, columns) offsets. A missing value is taken to be what the row's other values suggest."""
-    missing = np.isnan(z)
+    (count, columns), missing = mixture.means.shape, np.isnan(z)
     # Rows lie along the last axis in memory, since NumPy is slow along a short one.
-    centred = np.ascontiguousarray(z.T) - mixture.means[:, :, None].astype(z.dtype)
-    whiteners = mixture.whiteners.mT.astype(z.dtype)
+    points = np.ones((columns + 1, len(z)), z.dtype)
+    points[:-1] = z.T
     if not missing.any():
-        return (whiteners @ centred).mT
-    offsets, gaps = (whiteners @ np.where(missing.T, 0, centred)).mT, missing.any(axis=1)
-    offsets[:, gaps] = _shortest(offsets[:, gaps].astype(float), missing[gaps], mixture.whiteners)
+        return (mixture.affine.astype(z.dtype, copy=False) @ points).reshape(count, columns, len(z)).mT
+    points[:-1][missing.T], gaps = 0, missing.any(axis=1)
+    offsets = (mixture.affine.astype(z.dtype, copy=False) @ points).reshape(count, columns, len(z)).mT
+    start = np.where(missing[gaps], 0, z[gaps] - mixture.means[:, None]) @ mixture.whiteners
+    offsets[:, gaps] = _shortest(start, missing[gaps], mixture.whiteners)
     return offsets
 
 
@@ -100,7 +109,7 @@ def surprise(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _logs(mixture: Mixture, squares: np.ndarray) -> np.ndarray:
     """(components, rows) log of weight times density, from squared distances."""
-    return mixture.peaks[:, None] - squares / 2
+    return mixture.peaks[:, None].astype(squares.dtype) - squares / 2
 
 
 def _log_sum(logs: np.ndarray) -> np.ndarray:
@@ -123,11 +132,30 @@ def without(mixture: Mixture, sums: Sums, rows: float) -> Mixture:
 
 def vectors(mixture: Mixture, z: np.ndarray, scales: np.ndarray | float = 1.0) -> Vectors:
     """The E step: each row's count, offset and scatter in each component, times its responsibility and its scale."""
-    offsets, reach = whitened(mixture, z), _REACH * z.shape[1]
-    logs = _logs(mixture, np.einsum("krc,krc->kr", offsets, offsets))
-    shares = (np.exp((logs - _log_sum(logs)).clip(-40)) * scales).astype(z.dtype)
+    (offsets, _, shares), reach = _expected(mixture, z), _REACH * z.shape[1]
+    shares = (shares * scales).astype(z.dtype)
     weighted, offsets = np.moveaxis(offsets * (shares / reach)[:, :, None], 1, 0), np.moveaxis(offsets, 1, 0)
     return {"counts": _COUNT * shares.T, "offsets": _MEAN * reach**0.5 * weighted, "scatters": Outer(weighted, offsets)}
+
+
+def sums(mixture: Mixture, z: np.ndarray, bound: float) -> Sums:
+    """Of those vectors, each shortened to `bound`. A room's own fits need no gate, and so never form them."""
+    (offsets, squares, shares), reach = _expected(mixture, z), _REACH * z.shape[1]
+    squares /= reach
+    lengths = np.sqrt(np.einsum("kr,kr,kr->r", shares, shares, _COUNT**2 + squares * (_MEAN**2 + squares), dtype=float))
+    shares /= np.maximum(lengths / bound, 1).astype(z.dtype)
+    offsets, roots = offsets.mT, np.sqrt(shares / reach)
+    offsets *= roots[:, None]
+    found = {"offsets": _MEAN * reach**0.5 * (offsets @ roots[:, :, None])[:, :, 0], "scatters": offsets @ offsets.mT}
+    return found | {"counts": _COUNT * shares.sum(axis=1)}
+
+
+def _expected(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The whitened offsets, and (components, rows) their squared lengths and the responsibilities."""
+    offsets = whitened(mixture, z)
+    logs = _logs(mixture, squares := np.einsum("krc,krc->kr", offsets, offsets))
+    shares = np.exp((logs - logs.max(axis=0)).clip(-30))
+    return offsets, squares, shares / shares.sum(axis=0)
 
 
 def update(
@@ -151,17 +179,25 @@ def update(
     change = scatters - usual
     trust = _trust(change.reshape(len(counts), -1), scatter_noise * np.sqrt(1 + 1 / columns))
     trust *= reliability(counts, prior)
-    spectrum, axes = np.linalg.eigh(usual + trust[:, None, None] * change)
     # Noise spreads the eigenvalues, and one that is too small by chance would make every row look strange.
     least = np.clip(1.5 * trust * scatter_noise * np.sqrt(columns), 0.01, 0.7)[:, None]
-    halves = mixture.roots @ (axes * np.sqrt(np.maximum(spectrum, least))[:, None])
-    spectrum, axes = np.linalg.eigh(halves @ halves.mT)
+    covariances = mixture.roots @ _bounded(usual + trust[:, None, None] * change, least, np.inf) @ mixture.roots.mT
     return Mixture(
         weights=(counts + 1) / (counts + 1).sum(),
         means=mixture.means + np.einsum("kij,kj->ki", mixture.roots, moved),
-        covariances=(axes * np.clip(spectrum, FLOOR, 1e4)[:, None]) @ axes.mT,
+        covariances=_bounded(covariances, np.full_like(least, FLOOR), 1e4),
         evidence=1 / (1 / counts + scatter_noise**2),
     )
+
+
+def _bounded(matrices: np.ndarray, least: np.ndarray, most: float) -> np.ndarray:
+    """Symmetric matrices with their eigenvalues clipped. A tenth of that work often shows that none needs to be."""
+    if np.trace(matrices, axis1=1, axis2=2).max() < most:
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(matrices - least[:, :, None] * np.eye(matrices.shape[1]))
+            return (matrices + matrices.mT) / 2
+    spectrum, axes = np.linalg.eigh(matrices)
+    return (axes * spectrum.clip(least, most)[:, None]) @ axes.mT
 
 
 def _sizes(scatters: np.ndarray, noise: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -23,7 +23,9 @@ def squares(part: Any) -> np.ndarray:
     """(rows,) squared Euclidean norms."""
     if isinstance(part, Outer):
         return _over_rest(np.einsum("...i,...i", part.left, part.left) * np.einsum("...i,...i", part.right, part.right))
-    return _over_rest(np.einsum("r...,r...->r...", part, part) if is_dense(part) else part.multiply(part).sum(axis=1))
+    if not is_dense(part):
+        return _over_rest(part.multiply(part).sum(axis=1))
+    return _over_rest(np.einsum("...i,...i", part, part) if part.ndim > 1 else part**2)
 
 
 def norms(vectors: Vectors) -> np.ndarray:
@@ -39,7 +41,9 @@ def weighted_sum(part: Any, weights: np.ndarray) -> np.ndarray:
 
 def summed(vectors: Vectors, bound: float = np.inf) -> Sums:
     """For fitting within a room, which needs no gate. A row that is longer than `bound` is shortened to it."""
-    weights = 1 / np.maximum(norms(vectors) / bound, 1)
+    first = next(iter(vectors.values()))
+    rows = (first.left if isinstance(first, Outer) else first).shape[0]
+    weights = 1 / np.maximum(norms(vectors) / bound, 1) if bound < np.inf else np.ones(rows)
     return {name: weighted_sum(part, weights) for name, part in vectors.items()}
 
 

@@ -29,9 +29,14 @@ def guessing_odds(epsilon: float, delta: float) -> float:
 
 def _delta(epsilon: float, mu: float) -> float:
     """Their Corollary 2.13."""
-    from scipy.special import log_ndtr  # scoring never needs it
+    return math.exp(_log_cdf(mu / 2 - epsilon / mu)) - math.exp(epsilon + _log_cdf(-mu / 2 - epsilon / mu))
 
-    return math.exp(log_ndtr(mu / 2 - epsilon / mu)) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+
+def _log_cdf(x: float) -> float:
+    """log Φ(x). Where Φ would underflow, the first terms of Abramowitz and Stegun's 26.2.12."""
+    if x > -35:
+        return math.log(math.erfc(-x / math.sqrt(2)) / 2)
+    return -x * x / 2 - math.log(-x * math.sqrt(2 * math.pi)) + math.log1p(-(x**-2) + 3 * x**-4 - 15 * x**-6)
 
 
 def _least(holds: Callable[[float], bool], most: float) -> float:

@@ -142,7 +142,7 @@ def _squares_of_sums(part: Any, factors: np.ndarray, places: np.ndarray, count: 
     right *= np.expand_dims(scales, (*range(1, right.ndim - 2), -1))
     a, b = left.shape[-1], right.shape[-1]
     if a * b < rows.shape[1] * (a + b):
-        return squares(left.mT @ right)
+        return squares(right.mT @ left)
     # ‖Σ l ⊗ r‖² is the sum of (l · l′)(r · r′) over all pairs of a person's rows.
     return ((left @ left.mT) * (right @ right.mT)).reshape(count, -1).sum(axis=1, dtype=float)
 

@@ -38,13 +38,14 @@ class _HeldOut(NamedTuple):
     views: Views  # of each row, unmixed, by judges that were fitted without it
     foreseen: np.ndarray  # (rows,) whether those had met its hour and kind of day
     planted: Views  # of rows with planted faults, where there is a trust to choose
-    groups: int
 
 
 def fit(room: Room, candidates: Candidates) -> RoomModel:
     table, anomaly = room.table, room.table.task.kind == "anomaly"
     if anomaly and (count := is_normal(table).sum()) < FEWEST_ROWS:
         raise Unfit(f"a threshold needs {FEWEST_ROWS} normal rows, and it has {count}")
+    folds, groups = folds_of(table)
+    room = replace(room, folds=folds)
     own, shared = _fitted(candidates.own, room), _fitted(candidates.shared, room)
     memories = {name: own.pop(name) for name in list(own) if isinstance(own[name], Memory)}
     if not _say_enough(names := list(Panel(own, shared).unmixed(table.take(slice(1))))):
@@ -60,7 +61,9 @@ def fit(room: Room, candidates: Candidates) -> RoomModel:
     fits = {**candidates.own, **candidates.last_resorts}
     again = Candidates({name: fits[name] for name in own}, {name: candidates.shared[name] for name in shared}, {})
     panel = Panel(own, shared, trust.prior(candidates.clearance) if own and shared else float(bool(shared)))
-    return _for_anomalies(room, again, panel, names, memories) if anomaly else _for_labels(room, again, panel, names)
+    if anomaly:
+        return _for_anomalies(room, again, panel, names, memories)
+    return _for_labels(room, again, panel, names, groups)
 
 
 def _fitted(fits: Mapping[str, Fit], room: Room) -> dict[str, Any]:
@@ -71,7 +74,7 @@ def _say_enough(views: list[str]) -> bool:
     return not all(name.endswith(INCIDENT) for name in views)
 
 
-def _for_labels(room: Room, candidates: Candidates, panel: Panel, names: list[str]) -> RoomModel:
+def _for_labels(room: Room, candidates: Candidates, panel: Panel, names: list[str], groups: int) -> RoomModel:
     table, weights = room.table, {name: panel.weights.get(name, 1.0) for name in names}
     values = table.task.kind == "regression" and len(names) > 1
     if np.sum(~np.isnan(table.labels)) < FEWEST_ROWS or not (values or (panel.own and panel.shared)):
@@ -84,7 +87,7 @@ def _for_labels(room: Room, candidates: Candidates, panel: Panel, names: list[st
 
     if not (panel.own and panel.shared):
         return RoomModel(panel, blend.for_labels(weights, panel.trust))
-    weight = trust.chosen(lambda weight: trust.squared_error(said(weight), table), panel.trust, held.groups)
+    weight = trust.chosen(lambda weight: trust.squared_error(said(weight), table), panel.trust, groups)
     if not np.isin(range(len(table.task.classes)), table.labels).all():
         weight = max(weight, panel.trust)  # its rows cannot show what it gains on a class that they lack
     gain = Gain(trust.figure(said(0), table), trust.figure(said(weight), table))
@@ -126,19 +129,20 @@ def _for_anomalies(
 
 def _held_out(room: Room, candidates: Candidates, names: list[str], memory: Memory | None) -> _HeldOut:
     """Where a fold's judges lack a view, it is the others' median."""
-    table, (folds, groups) = room.table, folds_of(room.table)
-    views, foreseen, planted = dict[str, np.ndarray](), np.ones(len(table), bool), list[Views]()
+    table, folds = room.table, room.folds
+    assert folds is not None
+    viewing, foreseen = memory.held_out(table, folds) if memory else (None, np.ones(len(table), bool))
+    views, planted = dict[str, np.ndarray](), list[Views]()
     for fold in np.unique(folds):
-        rest, held = table.take(np.flatnonzero(folds != fold)), table.take(np.flatnonzero(folds == fold))
-        part = replace(room, table=rest, held=held)
+        rest, held = table.take(np.flatnonzero(folds != fold)), table.take(rows := np.flatnonzero(folds == fold))
+        part = Room(rest, room.settings, room.others, held, (room, fold))
         panel = Panel(_fitted(candidates.own, part), _fitted(candidates.shared, part))
-        if memory:
-            found, foreseen[folds == fold] = memory.held_out(panel.unmixed, rest, held)
-        for name, view in (found if memory else panel.unmixed(held)).items():
-            views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[folds == fold] = view
+        for name, view in (viewing(panel.unmixed, rows) if viewing else panel.unmixed(held)).items():
+            views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[rows] = view
         if table.task.kind == "anomaly" and panel.own and panel.shared and len(faulty := trust.planted(held, rest)):
             planted.append(panel.unmixed(faulty))
-    views = {name: np.where(np.isnan(view), np.nanmedian(view, axis=0), view) for name, view in views.items()}
+    for name in [name for name, view in views.items() if np.isnan(view).any()]:
+        views[name] = np.where(np.isnan(views[name]), np.nanmedian(views[name], axis=0), views[name])
     odd = [name for name in names if planted and not is_of_incidents(name) and all(name in one for one in planted)]
     odd = odd if any(not name.startswith(SHARED) for name in odd) else []
-    return _HeldOut(views, foreseen, {name: np.concatenate([one[name] for one in planted]) for name in odd}, groups)
+    return _HeldOut(views, foreseen, {name: np.concatenate([one[name] for one in planted]) for name in odd})

@@ -1,17 +1,20 @@
 """What a judge is given, and what it offers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import polars as pl
 
 from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Table
 
+T = TypeVar("T")
 Views = dict[str, np.ndarray]
 Judging = Callable[[Table], Views]
+FOLD = "@fold"
 INCIDENT = "/incident"
 TOWARD = "/toward"  # ends a view of oddness that comes from the known incidents
 
@@ -24,10 +27,27 @@ class Room:
     settings: Settings
     others: Table | None = None  # the other rooms' rows, under the pooled method
     held: Table | None = None  # in a fold, the rows that it will judge, and that shared models have also learnt from
+    fold: "tuple[Room, int] | None" = None  # in a fold, the whole room and the fold's number
+    folds: np.ndarray | None = None  # (rows,) in the whole room, each row's fold
+    _done: dict[Callable[["Room"], Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def pooled(self) -> Table:
         return self.table.followed_by(self.others)
+
+    def once(self, work: Callable[["Room"], T]) -> T:
+        """`work` on the whole room, which its folds then share."""
+        whole = self.fold[0] if self.fold else self
+        if work not in whole._done:
+            whole._done[work] = work(whole)
+        return whole._done[work]
+
+    @property
+    def dealt(self) -> Table:
+        """The pooled rows, with their folds in the column `FOLD`. It is -1 in rows that no fold holds out."""
+        folds = np.full(len(self.pooled), -1)
+        folds[: len(self.table)] = -1 if self.folds is None else self.folds
+        return replace(self.pooled, frame=self.pooled.frame.with_columns(pl.Series(FOLD, folds)))
 
 
 class Judge(Protocol):
@@ -61,7 +81,8 @@ def normal_rows(table: Table) -> Table:
 
 
 def labelled_rows(table: Table) -> Table:
-    return table.take(np.flatnonzero(~np.isnan(table.labels)))
+    known = ~np.isnan(table.labels)
+    return table if known.all() else table.take(np.flatnonzero(known))
 
 
 def latest(table: Table, most: int) -> Table:
@@ -78,4 +99,9 @@ def thinned(table: Table, most: int) -> Table:
     """At most so many rows, spread over the table without keeping step with any period in it."""
     if len(table) <= most:
         return table
-    return table.take(np.sort(np.random.default_rng(0).choice(len(table), most, replace=False)))
+    return table.take(_spread(len(table), most))
+
+
+@lru_cache(maxsize=16)
+def _spread(rows: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

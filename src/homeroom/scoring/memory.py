@@ -1,6 +1,7 @@
 """What an expert offers if it reads each device's past. A room has at most one such, around its other judges."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -10,6 +11,8 @@ from homeroom.campus.table import Table
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.judges import Judging, Views
 from homeroom.scoring.wording import Account
+
+Viewing = Callable[[Judging, np.ndarray], Views]  # all views of the rows at these places, with those judges
 
 
 class Trail(Protocol):
@@ -57,8 +60,8 @@ class Memory(Protocol):
     def check(self, table: Table) -> None:
         """Refuse rows whose times cannot be compared with those of training."""
 
-    def held_out(self, judge: Judging, rest: Table, held: Table) -> tuple[Views, np.ndarray]:
-        """All views of the `held` rows, and whether the `rest` had each one's hour and kind of day."""
+    def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
+        """How a fold is seen without its rows, and (rows,) whether the others had each one's hour and kind of day."""
 
     def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration: ...
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from homeroom.campus.table import Table
+from homeroom.campus.table import Coded, Table
 from homeroom.models.bins import LEVELS
 from homeroom.models.encoding import Encoding, compress, expand, from_quantiles
 from homeroom.models.features import one_hot
@@ -34,11 +33,9 @@ class Scale:
     def slots(self, table: Table) -> np.ndarray:
         """(rows, categories) places in `values`; one past the last for any other value, and -1 where missing."""
         slots = np.full((len(table), len(self.values)), -1)
-        for column, (category, values) in enumerate(zip(table.task.categories, self.values, strict=True)):
+        for column, (given, values) in enumerate(zip(table.categories, self.values, strict=True)):
             if values:
-                given = table.frame[category.name]
-                places = given.replace_strict(values, range(len(values)), default=len(values), return_dtype=pl.Int32)
-                slots[:, column] = np.where(given.is_null(), -1, places.fill_null(-1))
+                slots[:, column] = given.placed([values.index(v) if v in values else len(values) for v in given.values])
         return slots
 
     def marks(self, table: Table) -> np.ndarray:
@@ -49,32 +46,33 @@ class Scale:
 
 
 def fit(table: Table) -> Scale:
-    numbers = table.numbers.clip(-1e100, 1e100)
-    seen = ~np.isnan(numbers).all(axis=0)
-    numbers = np.where(seen, numbers, 0)
-    low, centre, high = _quantiles(numbers, np.array([0.01, 0.5, 0.99]))
-    # A glitch must not set the spread. A column that never moved gets a small one, so that any change stands out.
-    spread = np.nanstd(numbers.clip(low, high), axis=0)
-    spread = np.where(high > low, spread, np.nanstd(numbers, axis=0))
-    spread = np.where(spread > 1e-9 * np.abs(centre) + 1e-100, spread, 0.1 * np.abs(centre) + 0.1)
-    return Scale(
-        centre, spread, seen, tuple(_commonest(table.frame[category.name]) for category in table.task.categories)
-    )
+    return _measured(table)[0]
 
 
 def encoding_of(table: Table) -> Encoding:
     """As the shared models have one, but from this room's exact quantiles."""
-    measure = fit(table)
-    numbers = np.where(measure.seen, table.numbers.clip(-1e100, 1e100), 0)
-    return from_quantiles(_quantiles(numbers, LEVELS).T, measure.seen, 0.5 * measure.spread)
+    measure, quantiles = _measured(table)
+    return from_quantiles(quantiles, measure.seen, 0.5 * measure.spread)
 
 
-def _quantiles(numbers: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """(levels, columns) the nearest values. `np.nanquantile` takes columns in turn, and is many times slower."""
-    ranks = np.rint(levels[:, None] * (np.sum(~np.isnan(numbers), axis=0) - 1)).astype(int)
-    return np.take_along_axis(np.sort(numbers, axis=0), ranks, axis=0)
+def _measured(table: Table) -> tuple[Scale, np.ndarray]:
+    """With the (columns, LEVELS) quantiles. NumPy's functions that skip NaN are many times slower."""
+    ascending = np.array(table.numbers.T, order="C").clip(-1e100, 1e100)
+    ascending.sort()
+    missing = np.isnan(ascending)
+    counts = len(table) - missing.sum(axis=1, keepdims=True)
+    ranks = np.rint(np.r_[0.01, 0.5, 0.99, LEVELS] * (counts - 1)).astype(int)
+    quantiles = np.where(counts > 0, np.take_along_axis(ascending, ranks, axis=1), 0)
+    low, centre, high = quantiles.T[:3, :, None]
+    # A glitch must not set the spread. A column that never moved gets a small one, so that any change stands out.
+    offsets = ascending.clip(np.where(high > low, low, -np.inf), np.where(high > low, high, np.inf)) - centre
+    offsets[missing], counts, seen, centre = 0, np.maximum(counts[:, 0], 1), counts[:, 0] > 0, centre[:, 0]
+    spread = np.sqrt(np.maximum(np.vecdot(offsets, offsets) / counts - (offsets.sum(axis=1) / counts) ** 2, 0))
+    spread = np.where(spread > 1e-9 * np.abs(centre) + 1e-100, spread, 0.1 * np.abs(centre) + 0.1)
+    return Scale(centre, spread, seen, tuple(map(_commonest, table.categories))), quantiles[:, 3:]
 
 
-def _commonest(values: pl.Series) -> tuple[str, ...]:
-    counts = values.drop_nulls().rename("value").value_counts().sort("count", "value", descending=[True, False])
-    return tuple(counts["value"][:_MOST_VALUES])
+def _commonest(column: Coded) -> tuple[str, ...]:
+    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
+    ranked = sorted((-count, value) for count, value in zip(counts, column.values, strict=True) if count)
+    return tuple(value for _, value in ranked[:_MOST_VALUES])

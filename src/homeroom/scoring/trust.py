@@ -46,10 +46,11 @@ def planted(held: Table, rest: Table) -> Table:
     table, rng = thinned(normal_rows(held), _PLANTED), np.random.default_rng(0)
     if not (len(table) and table.task.numbers):
         return table.take(slice(0))
-    present = np.nan_to_num(rest.numbers - np.fmax.reduce(rest.numbers, axis=0)).clip(-1e100)
+    readings = np.array(rest.numbers.T, order="C")
+    spreads = np.fmin(readings - np.fmax.reduce(readings, axis=1, keepdims=True), 0).clip(-1e100).std(axis=1)
     turns = rng.random(table.numbers.shape)
     pushed = (turns == turns.min(axis=1, keepdims=True)) | (turns < 0.5 / turns.shape[1])
-    numbers = table.numbers + _FAULT * present.std(axis=0) * rng.standard_normal(turns.shape) * pushed
+    numbers = table.numbers + _FAULT * spreads * rng.standard_normal(turns.shape) * pushed
     columns = pl.DataFrame(numbers, [number.name for number in table.task.numbers], orient="row", nan_to_null=True)
     return replace(table, frame=table.frame.with_columns(columns))
 

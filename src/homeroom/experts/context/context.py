@@ -80,20 +80,27 @@ class Context:
         days = np.r_[np.repeat([5, 2], profile.SLOTS), 0] * self.bearings.met
         return np.average(self.scale.restore(self.profile + level), axis=0, weights=days)
 
-    def has_met(self, table: Table) -> np.ndarray:
-        """(rows,) whether training had each row's hour and kind of day."""
-        line = self.timeline(table)
-        return self.bearings.met[profile.slots(line, self.holidays)[line.new]]
-
-    def as_sure_as(self, other: "Context") -> "Context":
-        """As if it had met every time that the other has."""
-        return replace(self, bearings=replace(self.bearings, met=other.bearings.met))
-
-    def examine(self, line: Timeline) -> Findings:
+    def cross_fitted(self, line: Timeline, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For the training rows: (rows, columns) the profile as the other folds give it, and (new rows,) whether
+        those had each one's hour and kind of day."""
         z, slots, bearings = self.scale.compress(line.numbers), profile.slots(line, self.holidays), self.bearings
+        expected, foreseen, normal = np.empty(z.shape), np.ones(len(folds), bool), is_normal(line.table)
+        for held in (folds == fold for fold in np.unique(folds)):
+            rest, rows = line.new[~held & normal], line.new[held]
+            usual = profile.fit(z[rest], slots[rest])
+            expected[rows] = profile.at(line, slots, usual, bearings.met, bearings.phase)[rows]
+            if line.timed[line.new[~held]].any():
+                foreseen[held] = profile.met(slots[line.new[~held]])[slots[rows]]
+        return expected, foreseen
+
+    def examine(self, line: Timeline, expected: np.ndarray | None = None) -> Findings:
+        """(rows, columns) `expected` takes the place of the profile."""
+        z, slots, bearings = self.scale.compress(line.numbers), profile.slots(line, self.holidays), self.bearings
+        if expected is None:
+            expected = profile.at(line, slots, self.profile, bearings.met, bearings.phase)
         line.keep("day", np.column_stack([line.days, slots >= profile.SLOTS])[line.new], ["number", "off"])
         new, trained = line.new, bearings.met[slots]
-        residuals, z = z - profile.at(line, slots, self.profile, bearings.met, bearings.phase), z[new]
+        residuals, z = z - expected, z[new]
         all_levels = line.kept("level", level := levels.levels(line, residuals, trained))
         corrections, known = profile.corrections(line, slots, residuals - all_levels, trained)
         corrections = levels.significant(corrections, self.tails["recent"][1] / 2)

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from homeroom.scoring import blend, offsets, thresholds
 from homeroom.scoring.blend import Blend, Rarity
 from homeroom.scoring.history import before
 from homeroom.scoring.judges import Judging, Room, Views, is_of_incidents, taken
-from homeroom.scoring.memory import Calibration, Scores
+from homeroom.scoring.memory import Calibration, Scores, Viewing
 from homeroom.scoring.timeline import Timeline
 
 # Where the recent past foretells a reading, judging it without that past mostly finds routine swings, and one view by
@@ -37,12 +38,10 @@ class TimeContext:
     def check(self, table: Table) -> None:
         offsets.check(table, self.context.bearings.spellings)
 
-    def held_out(self, judge: Judging, rest: Table, held: Table) -> tuple[Views, np.ndarray]:
-        if not _applies(rest):
-            return judge(held), np.ones(len(held), bool)
-        fitted = context.fit(rest, self.context.holidays)
-        line = fitted.timeline(held, *before(rest, held))
-        return _views(judge, line, fitted.as_sure_as(self.context).examine(line), line.first), fitted.has_met(held)
+    def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
+        line = self.context.timeline(table)
+        expected, foreseen = self.context.cross_fitted(line, folds)
+        return partial(_views, line, self.context.examine(line, expected)), foreseen
 
     def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
         others = float(np.interp(self.context.foresight, _FORESIGHTS, _OTHERS))
@@ -65,15 +64,14 @@ class TimeContext:
 
     def scores(self, judge: Judging, blended: Blend, table: Table, history: Table | None) -> Scores:
         line = self.context.timeline(table, *before(history, table))
-        views = _views(judge, line, found := self.context.examine(line))
+        views = _views(line, found := self.context.examine(line), judge)
         odd = following.oddness(blended, line, views, found.known)
         values, lingering = self.following.scores(blended, line, odd, views)
         return Scores(line.table, values, views, odd, line.first, Trail(self.context, line, found, lingering))
 
 
-def _views(judge: Judging, line: Timeline, found: Findings, first: int = 0) -> Views:
-    """Of the new rows from `first` on. The other experts see them without their lasting changes."""
-    rows = slice(first, None)
+def _views(line: Timeline, found: Findings, judge: Judging, rows: np.ndarray | slice = slice(None)) -> Views:
+    """Of these new rows. The other experts see them without their lasting changes."""
     views = judge(steady := steadied(line, found, rows))
     if any(is_of_incidents(name) for name in views) and not steady.frame.equals((raw := line.table.take(rows)).frame):
         # A known incident stays one however long it lasts.
@@ -81,12 +79,8 @@ def _views(judge: Judging, line: Timeline, found: Findings, first: int = 0) -> V
     return views | taken(found.views, rows)
 
 
-def _applies(table: Table) -> bool:
-    return bool(table.task.kind == "anomaly" and table.task.numbers and table.frame[TIME].count())
-
-
 def _fit(room: Room) -> TimeContext | None:
-    if not _applies(room.table):
+    if not (room.table.task.kind == "anomaly" and room.table.task.numbers and room.table.frame[TIME].count()):
         return None
     return TimeContext(context.fit(room.table, room.settings.holidays), Following(0.0, 0.0, 0.0))
 

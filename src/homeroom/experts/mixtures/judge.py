@@ -59,7 +59,7 @@ def _points(task: Task, encoding: Encoding, table: Table) -> np.ndarray:
 
 
 def _sums(mixture: Mixture, z: np.ndarray) -> Sums:
-    return summed(mixtures.vectors(mixture, z), _FAR)
+    return mixtures.sums(mixture, z, _FAR)
 
 
 def _grown(gaussian: Mixture, z: np.ndarray) -> Mixture:

@@ -35,17 +35,23 @@ class Shape(NamedTuple):
         return outputs[:, : self.labels], outputs[:, self.labels :][:, :REGIMES], outputs[:, self.labels + REGIMES :]
 
 
+class Linear(NamedTuple):
+    """Where `matrix` is its only parameter, a network is `gain * x @ matrix`."""
+
+    matrix: str
+    gain: float
+
+
 @dataclass(frozen=True)
 class Network:
     """`apply` maps parameters and (rows, `Shape.inputs`) to (rows, `Shape.outputs`). JAX differentiates it."""
 
     start: Callable[[Shape, np.random.Generator], Mapping[str, Any]]
     apply: Callable[[Mapping[str, Any], Any], Any]
-    dense: tuple[
-        str, ...
-    ] = ()  # matrices used once, as `x @ w`; their rows' gradients are clipped without being formed
+    dense: tuple[str, ...] = ()  # matrices used once, as `x @ w`; rows' gradients for them are never formed
     common: tuple[str, ...] = ()  # parameters that all tasks share
     latent: Callable[[Mapping[str, Any], Any], Any] | None = None  # what "heads" multiplies; rooms then refit those
+    linear: Linear | None = None
 
 
 def _start(shape: Shape, rng: np.random.Generator) -> Parameters:
@@ -80,7 +86,9 @@ def _apply(layers: Mapping[str, Any], x: Any) -> Any:
     return x.__array_namespace__().concat([outputs[:, :labels] + direct, outputs[:, labels:]], axis=1)
 
 
-NETWORKS = {"paper": Network(_start, _apply, ("adapter", "trunk", "heads", "skip"), ("trunk",), _latent)}
+NETWORKS = {
+    "paper": Network(_start, _apply, ("adapter", "trunk", "heads", "skip"), ("trunk",), _latent, Linear("skip", _SKIP))
+}
 
 
 def find(name: str) -> Network:

@@ -102,6 +102,8 @@ def _teaching(encoder: Encoder, room: Room) -> Table:
 def _judge(encoder: Encoder, state: TaskNetwork, room: Room) -> RoomNetwork | None:
     if encoder.task.kind != "anomaly" and not encoder.knows_labels:
         return None
+    if encoder.task.kind != "anomaly" and "heads" not in state.parameters:  # nothing in it is the room's own
+        return RoomNetwork(encoder, state, np.empty(0), (), timed=False, blind=True)
     features = encoder.features(thinned(_teaching(encoder, room), _MOST_ROWS))
     # A room without a routine of its own taught the network no hours, so it gives it none.
     blind = not (state.clocked and has_routine(room.table))

@@ -9,6 +9,7 @@ from homeroom.federation.fairness import REGIMES
 from homeroom.models.softmax import log_softmax
 
 _REGIME_WEIGHT = 0.04
+_HUBER = 2  # the error beyond which its loss grows linearly
 
 
 class Batch(NamedTuple):
@@ -30,6 +31,21 @@ def losses(shape: Shape, outputs: Any, batch: Batch) -> Any:
     return batch.supervised * supervised + (batch.supervised <= 0) * unsupervised
 
 
+def slopes(shape: Shape, outputs: np.ndarray, batch: Batch) -> np.ndarray:
+    """(rows, outputs) the derivatives of `losses`."""
+    # NumPy is slow along a short axis, unless the rows lie next to each other in memory.
+    errors, unsupervised = np.array(outputs, order="F"), (batch.supervised <= 0)[:, None]
+    label, regime, corruption = shape.split(errors)
+    for logits in (label, regime)[shape.labels < 2 :]:
+        logits[:] = np.exp(log_softmax(logits))
+    errors -= batch.targets
+    label[:] = label.clip(-_HUBER, _HUBER) * batch.supervised[:, None]
+    regime *= np.float32(_REGIME_WEIGHT) * unsupervised
+    if shape.denoises:
+        corruption[:] = corruption.clip(-_HUBER, _HUBER) * (batch.present & unsupervised) / max(shape.columns, 1) ** 0.5
+    return errors
+
+
 def relative_losses(shape: Shape, outputs: np.ndarray, batch: Batch) -> np.ndarray:
     """(rows,) unweighted losses, over what a constant predictor of zeros is expected to lose."""
     label = np.log(shape.labels) if shape.labels > 1 else 0.5
@@ -42,5 +58,5 @@ def _cross_entropy(logits: Any, one_hot: Any) -> Any:
 
 
 def _huber(errors: Any) -> Any:
-    inside = errors.clip(-2, 2)
+    inside = errors.clip(-_HUBER, _HUBER)
     return (inside * (errors - inside / 2)).sum(axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 from homeroom.campus.schema import Task
 from homeroom.errors import HomeroomError
 from homeroom.experts.network import architecture, clock
+from homeroom.experts.network.gradients import row_gradients
 from homeroom.experts.network.objective import GRADIENT, Objective, usual_norm
 from homeroom.experts.network.state import TaskNetwork, Whitener, shape_of
 from homeroom.experts.network.weights import LOSSES, batch_and_groups
@@ -78,8 +79,6 @@ def _whitened(known: Known[TaskNetwork], total: Sums, noise: float) -> TaskNetwo
 
 
 def _gradients(known: Known[TaskNetwork], rows: Rows) -> Weighted:
-    from homeroom.experts.network.gradients import row_gradients  # loads JAX
-
     assert known.weights is not None
     encoder, state, (batch, groups) = known.encoder, known.state, batch_and_groups(known, rows)
     gradients = row_gradients(state.network, state.shape(encoder), state.parameters, batch, 1 / usual_norm(encoder))
@@ -130,7 +129,7 @@ def _round(progress: Progress, training: Training) -> Progress:
 def _share_vectors(known: Known[TaskNetwork], rows: Rows) -> Vectors:
     """How much more often each class is chosen than it is true, and how fast an offset would change that."""
     encoder, state, classes = known.encoder, known.state, known.encoder.classes(rows.features)
-    logits = state.outputs(state.inputs(encoder, rows.features))[:, : encoder.outputs] + state.offsets
+    logits = state.outputs(batch_and_groups(known, rows)[0].x)[:, : encoder.outputs] + state.offsets
     chosen, scale = np.exp(log_softmax(_SHARPNESS * logits)), 0.7 * (classes >= 0)[:, None]
     excess = chosen - one_hot(classes[:, None], encoder.outputs)
     return {"excess": scale * excess, "slopes": scale * chosen * (1 - chosen)}

@@ -26,8 +26,10 @@ class Whitener:
     rest: float  # the others' factor
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        x, first = x.T, len(self.matrix)
-        return np.vstack([self.matrix.T @ x[:first], np.float32(self.rest) * x[first:]]).T
+        found, first = np.empty(x.shape, x.dtype), len(self.matrix)
+        np.matmul(x[:, :first], self.matrix, out=found[:, :first])
+        np.multiply(x[:, first:], np.float32(self.rest), out=found[:, first:])
+        return found
 
 
 @dataclass(frozen=True)

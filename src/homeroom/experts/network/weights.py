@@ -19,8 +19,15 @@ from homeroom.models.vectors import Outer, Vectors
 def batch_and_groups(known: Known[TaskNetwork], rows: Rows) -> tuple[Batch, np.ndarray]:
     """A row's group is the declared one, else its regime. Samples keep every incident, so each counts for less."""
     encoder, state = known.encoder, known.state
-    batch = state.batch(encoder, rows.features, rows.dice(-1 - known.draw), known.rate)
-    return batch, rows.groups if encoder.task.groups else state.shape(encoder).split(batch.targets)[1].argmax(axis=1)
+    shape = state.shape(encoder)
+
+    def made(rows: Rows) -> tuple[np.ndarray, ...]:
+        batch = state.batch(encoder, rows.features, rows.dice(-1 - known.draw), known.rate)
+        return *batch, rows.groups if encoder.task.groups else shape.split(batch.targets)[1].argmax(axis=1)
+
+    # Without a corruption, rows teach the same in every round.
+    *batch, groups = made(rows) if shape.denoises else rows.derived(made, encoder, state.whitener, state.regimes)
+    return Batch(*batch), groups
 
 
 def _group_losses(known: Known[TaskNetwork], rows: Rows) -> Vectors:

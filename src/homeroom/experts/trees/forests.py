@@ -12,10 +12,10 @@ from homeroom.experts.trees.sharing import SHARING, SharedTrees
 from homeroom.models.encoder import Encoder, Labels
 from homeroom.models.shrinkage import reliability
 from homeroom.scoring import scale
-from homeroom.scoring.judges import INCIDENT, Room, Views, is_normal, labelled_rows, latest
+from homeroom.scoring.judges import FOLD, INCIDENT, Room, Views, is_normal, labelled_rows, latest
 from homeroom.scoring.scale import Scale
 
-_TREES, _FOLD_TREES = 80, 20
+_TREES = 64
 _MOST_ROWS = 8192
 _MOST_LEAVES = 512  # roughly, in a tree
 _FEWEST = 4
@@ -61,12 +61,25 @@ def _adapt(encoder: Encoder, state: SharedTrees, room: Room) -> SharedForest | N
 
 
 def _fit(room: Room) -> Forest | None:
-    """For anomalies, a row not known to be an incident counts as normal."""
-    task, table, seed = room.table.task, room.pooled, room.settings.training.seed
+    """Each tree does without one fold's rows, so a fold's forest is a part of the room's."""
+    if not _teaches(room.pooled):
+        return None
+    forest, omitted = room.once(_grown)
+    if not room.fold:
+        return forest
+    roots = forest.trees.roots[omitted == room.fold[1]]
+    return replace(forest, trees=replace(forest.trees, roots=roots)) if len(roots) else None
+
+
+def _teaches(table: Table) -> bool:
+    return not (is_normal(table) if table.task.kind == "anomaly" else np.isnan(table.labels)).all()
+
+
+def _grown(room: Room) -> tuple[Forest, np.ndarray]:
+    """With the fold that each tree omits. For anomalies, a row not known to be an incident counts as normal."""
+    task, table, seed = room.table.task, room.dealt, room.settings.training.seed
     incidents = int(np.sum(~is_normal(table)))
     table = latest(table if task.kind == "anomaly" else labelled_rows(table), _MOST_ROWS)
-    if not (incidents if task.kind == "anomaly" else len(table)):
-        return None
     measure, given, ones = scale.fit(table), np.nan_to_num(table.labels).clip(-1e100, 1e100), np.ones(len(table))
     centre, spread = (given.mean(), given.std() or 1.0) if task.kind == "regression" else (0.0, 1.0)
     if task.kind == "regression":
@@ -74,15 +87,17 @@ def _fit(room: Room) -> Forest | None:
     else:
         classes = given.astype(int)
         outputs, labels = len(task.classes) or 2, Labels(classes, ones, len(table) / np.bincount(classes)[classes])
-    x, grown = _inputs(measure, table), growing.start(_TREES if room.held is None else _FOLD_TREES, outputs)
-    visits = growing.at_roots(grown, np.ones((len(x), len(grown.roots)), bool))
-    fewest = max(_FEWEST, 2 * len(x) // _MOST_LEAVES)
+    x, grown = _inputs(measure, table), growing.start(_TREES, outputs)
+    omitted = np.resize([0] if room.folds is None else np.unique(room.folds), _TREES)
+    chosen = table.frame[FOLD].to_numpy()[:, None] != omitted
+    visits, fewest = growing.at_roots(grown, chosen), max(_FEWEST, 2 * len(x) // _MOST_LEAVES)
     for _ in range(growing.DEPTH):
         grown = growing.update(grown, growing.contribute(grown, x, labels, visits, seed), x.shape[1], seed, fewest)
         if not len((visits := growing.still_open(grown, x, visits)).rows):
             break
     weights = {f"forest{INCIDENT}": float(reliability(incidents, 1))}
-    return Forest(measure, replace(grown, values=centre + spread * grown.values), weights)
+    roots = grown.roots[taught := chosen.any(axis=0)]
+    return Forest(measure, replace(grown, roots=roots, values=centre + spread * grown.values), weights), omitted[taught]
 
 
 def _inputs(measure: Scale, table: Table) -> np.ndarray:

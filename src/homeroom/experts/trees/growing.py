@@ -5,6 +5,7 @@ near that column's mean. Both need only the first two moments, so one pass over 
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -87,22 +88,27 @@ def contribute(trees: Trees, x: np.ndarray, labels: Labels, visits: Visits, seed
     outputs, nodes = trees.values.shape[1], tried.shape[1]
     at, starts = visits.nodes - (len(trees.features) - nodes), visits.rows * x.shape[1]
     cells = labels.outputs.take(visits.rows) * nodes + at
-    weights, values = labels.weights.take(visits.rows), labels.values.take(visits.rows)
-    weighted = weights * values
+    weights = labels.weights.take(visits.rows)
+    values = labels.values.take(visits.rows) if outputs == 1 else None  # a class's is 1
 
     def by_node(terms: np.ndarray | None) -> np.ndarray:
         return np.bincount(at, terms, nodes)
 
-    def by_output(terms: np.ndarray) -> np.ndarray:
-        return np.bincount(cells, terms, outputs * nodes).reshape(outputs, nodes)
+    def with_labels(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their sums, and for each output those of their products with it."""
+        if values is not None:
+            return by_node(terms), by_node(terms * values)[None]
+        found = np.bincount(cells, terms, outputs * nodes).reshape(outputs, nodes)
+        return found.sum(axis=0), found
 
     moments, products = np.empty((2, *tried.shape)), np.empty((len(tried), outputs, nodes))
     for turn, columns in enumerate(tried):
-        reading = x.take(starts + columns.take(at))
-        moments[:, turn] = by_node(first := reading * weights), by_node(first * reading)
-        products[turn] = by_output(reading * weighted)
-    sizes = np.array([by_node(None), by_node(weights), by_node(weighted * values)], dtype=float)
-    return {"sizes": sizes, "labels": by_output(weighted).astype(float), "moments": moments, "products": products}
+        reading = x.take(starts + columns.take(at)).astype(float)
+        moments[0, turn], products[turn] = with_labels(first := reading * weights)
+        moments[1, turn] = by_node(first * reading)
+    weight, label = with_labels(weights)
+    sizes = np.array([by_node(None), weight, weight if values is None else by_node(weights * values**2)], dtype=float)
+    return {"sizes": sizes, "labels": label.astype(float), "moments": moments, "products": products}
 
 
 def update(trees: Trees, total: Sums, columns: int, seed: int, fewest: int) -> Trees:
@@ -135,6 +141,11 @@ def update(trees: Trees, total: Sums, columns: int, seed: int, fewest: int) -> T
 
 def _draws(trees: Trees, columns: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The (tries, open nodes) columns to try, and each node's jitter. Rooms and coordinator draw the same."""
-    rng, nodes = np.random.default_rng([seed, len(trees.features)]), np.count_nonzero(trees.features == OPEN)
     tries = int(np.ceil(columns**0.5 if trees.values.shape[1] > 1 else min(columns * 0.7, 2 * columns**0.5)))
+    return _drawn((seed, len(trees.features)), columns, tries, np.count_nonzero(trees.features == OPEN))
+
+
+@lru_cache(maxsize=4)
+def _drawn(seed: tuple[int, int], columns: int, tries: int, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
     return rng.integers(columns, size=(tries, nodes)), rng.uniform(-_JITTER, _JITTER, nodes)
