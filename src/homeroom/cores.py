@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 A = TypeVar("A")
 B = TypeVar("B")
+THREADS = min(os.cpu_count() or 1, 4)
 
 # glibc hands large blocks back to the system at once, and faulting them in again would double the time of our work on
 # arrays. Once a block of this size has been freed, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
@@ -25,12 +26,12 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _POOLS.limit(limits=1, user_api="blas")
 
 
-def side_by_side(work: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
+def side_by_side(work: Callable[[A], B], items: Sequence[A], threads: int = THREADS) -> Iterator[B]:
     """The results, in the order of the items. After an error, items that have not begun are dropped."""
     if len(items) < 2:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4))
+    pool = ThreadPoolExecutor(threads)
     try:
         yield from pool.map(work, items)
     finally:

@@ -10,8 +10,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from homeroom.api.cells import fit_room
 from homeroom.api.options import overridden
-from homeroom.api.rooms import fit_room
 from homeroom.api.stages import each, unobserved
 from homeroom.campus.schema import Number, Task
 from homeroom.campus.settings import Kind, Settings

@@ -16,6 +16,11 @@ def register(name: str, extension: object) -> None:
     _registered[name] = extension
 
 
+def are_loaded() -> bool:
+    """Another process might not find them."""
+    return bool(_registered)
+
+
 def find(name: str, built_in: Mapping[str, T], kind: type[T]) -> T:
     """An entry point's code is imported only when its name is asked for."""
     if name in built_in:

@@ -93,7 +93,7 @@ def bins_from_exact_quantiles(patch):
     def exact(progress, step, training):
         progress = update(progress, step, training)
         for task, model in progress.public.models.items() if step == "bins" else ():
-            numbers = training.transport._rows[task].features.numbers
+            numbers = next(iter(training.transport._batches.values()))[task].features.numbers
             model.encoder.bins.quantiles[:] = np.nanquantile(numbers, LEVELS, axis=0).T
         return progress
 

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from homeroom import experts
+from homeroom.api.cells import fit_room
 from homeroom.api.options import overridden
-from homeroom.api.rooms import fit_room
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.experiments.audit.findings import bound_epsilon
 from homeroom.experiments.audit.transcript import Transcript

@@ -67,9 +67,9 @@ def test_a_room_without_rows_for_a_task_still_adds_its_noise(tmp_path):
     public = InMemory(job.recipe).run(job.campus.tables).public
     rows, deviation = gather_campus(job.campus.tables, job.owners), job.plan.deviation("gradient")
 
-    own = SideBySide(job.recipe, rows, Gate(job.plan)).apart("gradient", [public] * 4)
+    own = SideBySide(job.recipe, {range(4): rows}, Gate(job.plan)).apart("gradient", [public] * 4)
     assert own[3]["pose/skip"].std() == pytest.approx(deviation, rel=0.12)
-    empty = SideBySide(job.recipe, {task: part.take(slice(0)) for task, part in rows.items()}, Gate(job.plan))
+    empty = SideBySide(job.recipe, {range(4): {}}, Gate(job.plan))
     assert empty.summed("gradient", public)["pose/skip"].std() == pytest.approx(deviation * (4 / 3) ** 0.5, rel=0.12)
 
 

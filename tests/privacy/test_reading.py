@@ -85,7 +85,10 @@ def base(write):
         plan = RECIPE.plan(tasks, 3)
         # So few pupils would be left to their rooms, so the states come from a run with next to no noise.
         quiet = replace(plan, releases={name: replace(one, cost=1e6) for name, one in plan.releases.items()})
-        states = [progress.public for progress in drive(RECIPE, tasks, quiet, SideBySide(RECIPE, rows, Gate(quiet)))]
+        states = [
+            progress.public
+            for progress in drive(RECIPE, tasks, quiet, SideBySide(RECIPE, {range(quiet.rooms): rows}, Gate(quiet)))
+        ]
         return rooms, campus, rows, dict(zip(RECIPE.schedule(tasks), states, strict=True))
 
     return base

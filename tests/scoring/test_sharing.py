@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 import homeroom
-from homeroom.api.rooms import fit_room
+from homeroom.api.cells import fit_room
 from homeroom.campus.loading import find_settings, load_campus
 from homeroom.cli import app
 from homeroom.episodes.marks import row_keys

@@ -1,26 +1,25 @@
 """Fitting what stays in the rooms: the end of `train`, and all of `refresh`."""
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+import hashlib
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
-from homeroom import experts
+from homeroom import experts, extensions
+from homeroom.api import cells
 from homeroom.api.options import Given, settings_for
 from homeroom.api.stages import Observer, each, unobserved
-from homeroom.campus.loading import Campus, Source, load_campus
-from homeroom.campus.settings import Settings
-from homeroom.campus.table import Note, Table
-from homeroom.episodes import kept
+from homeroom.campus.loading import Campus, Source, load_campus, size_of
+from homeroom.campus.table import Note
 from homeroom.episodes.marks import marked
-from homeroom.federation.public import SharedModel
+from homeroom.errors import HomeroomError
 from homeroom.runs.run import Cell, Run
-from homeroom.scoring import fitting, replay
-from homeroom.scoring.faults import faults
-from homeroom.scoring.fitting import Unfit
-from homeroom.scoring.judges import Room, latest
-from homeroom.scoring.panel import Panel
-from homeroom.scoring.room_model import RoomModel
 from homeroom.storage import changing
+from homeroom.workers import Workers, hired
+
+_BYTES_A_JOB = 400_000  # of readings that take as long to fit as one more small room does
 
 
 def refresh(
@@ -28,23 +27,36 @@ def refresh(
     campus: Source,
     *,
     settings: Given = None,
+    full: bool = False,
     observe: Observer = unobserved,
 ) -> Run:
-    """Refit each room's own part from its present rows, and take in new rooms and tasks. This spends no privacy.
+    """Bring each room's own part up to its present rows, and take in new rooms and tasks. This spends no privacy.
 
-    Rooms and tasks that `campus` lacks keep their models.
+    Unless `full`, a model stands where only a few rows were added, and they are as it expects. Rooms and tasks that
+    `campus` lacks keep their models.
     """
     run = run if isinstance(run, Run) else Run(run)
-    with changing(run=run.folder):
+    with changing(run=run.folder), workers_for(campus) as workers:
         run.reopen()
         chosen = settings_for(run.manifest.settings, campus, settings)
-        refit(run, load_campus(campus, chosen, known=run.manifest.campus), observe)
+        loaded = load_campus(campus, chosen, known=run.manifest.campus)
+        refit(run, loaded, observe, workers, set(run.places) if full else ())
     return run
 
 
-def refit(run: Run, loaded: Campus, observe: Observer) -> None:
-    """The caller holds the run's lock, and did so when it read the campus."""
-    before = run.manifest
+def workers_for(campus: Source) -> AbstractContextManager[Workers]:
+    """They start while the campus is read."""
+    count, size = size_of(campus)
+    return hired_for(count + size / _BYTES_A_JOB)
+
+
+def hired_for(jobs: float) -> AbstractContextManager[Workers]:
+    return hired(jobs, cells.__name__)
+
+
+def refit(run: Run, loaded: Campus, observe: Observer, workers: Workers, stale: Container[tuple[str, str]]) -> None:
+    """The caller holds the run's lock, and did so when it read the campus. No `stale` room and task's model stands."""
+    before, standing = run.manifest, {place for place in run.places if place not in stale}
     rooms = {
         room: tuple(sorted({*before.campus.rooms.get(room, ()), *loaded.schema.rooms.get(room, ())}))
         for room in sorted({*before.campus.rooms, *loaded.schema.rooms})
@@ -53,65 +65,65 @@ def refit(run: Run, loaded: Campus, observe: Observer) -> None:
         update={"rooms": rooms, "dialects": before.campus.dialects | loaded.schema.dialects}
     )
     run.manifest = before.model_copy(update={"settings": loaded.settings, "campus": schema})
-    fit_rooms(run, loaded, loaded.notes, observe)
+    fit_rooms(run, loaded, loaded.notes, observe, workers, standing)
     run.manifest.write(run.folder)
 
 
-def fit_rooms(run: Run, campus: Campus, notes: Sequence[Note], observe: Observer) -> None:
-    shared = run.shared.models  # read before the threads start
-    pools = experts.recipe_for(run.manifest.settings.training, None).method.pools
-    emptied = {
-        (room, task): note.text
-        for note in campus.withheld
-        for room, task in run.places
-        if (room, task) == (note.room, note.task)
-    }
-    run.save_consent({*campus.tables, *(room for room, _ in emptied)}, campus.consent)
-    for place, why in emptied.items():
-        run.drop(*place, why)
+def fit_rooms(
+    run: Run,
+    campus: Campus,
+    notes: Sequence[Note],
+    observe: Observer,
+    workers: Workers | None = None,
+    standing: Container[tuple[str, str]] = (),
+) -> None:
+    """The models of the `standing` rooms and tasks are fitted again only if their rows call for it."""
+    settings, shared = run.manifest.settings, run.shared.models  # read before the threads start
+    pools = experts.recipe_for(settings.training, None).method.pools
+    known = set(run.places)
+    emptied = {(note.room, note.task): note.text for note in campus.withheld if (note.room, note.task) in known}
+    run.save_consent({*campus.tables, *(room for room, _ in emptied if room)}, campus.consent)
+    for place in known.intersection(emptied):
+        run.drop(*place, emptied[place])
 
-    homeless = [note for note in campus.withheld if (note.room, note.task) not in emptied]
+    homeless = tuple(note for note in campus.withheld if (note.room, note.task) not in emptied)
     places = [(room, task) for room, tasks in campus.schema.rooms.items() for task in tasks]
+    told = defaultdict[str | None, list[Note]](list)
+    for note in notes:
+        told[note.room].append(note)
+    told.default_factory = None
+    circumstances = hashlib.sha256(
+        (version("homeroom") + settings.model_dump_json(exclude={"privacy"})).encode() + run.shared_digest()
+    ).digest()
+    crew = workers if workers and not (pools or extensions.are_loaded()) else Workers()
 
     def fit(place: tuple[str, str]) -> None:
         room, task = place
         table = campus.tables[room][task]
         table = marked(table, campus.folder / room) if campus.folder else table
-        own = [note for note in notes if note.room in (room, None) and note.task in (task, None)]
+        own = tuple(note for note in (*told.get(None, ()), *told.get(room, ())) if note.task in (task, None))
         own += homeless * (place == places[0])  # they have no cell of their own, and the summary must have them
-        others = [tables[task] for other, tables in campus.tables.items() if pools and other != room and task in tables]
-        try:
-            model = fit_room(table, run.manifest.settings, shared.get(task), others)
-        except Unfit as why:
-            model = None
-            own.append(Note(room, task, f"no model from these {len(table)} rows: {why}"))
-        own += _remarks(room, table, shared.get(task), model)
-        run.save_cell(room, task, Cell(model, len(table), tuple(own)))
-        kept.learn(run, room, table, run.manifest.settings)
-        if model and model.memory:
-            run.save_history(room, replay.for_new_model(model, run.history(room, table), table))
-
-    each("Fitting each room", fit, places, observe)
-
-
-def fit_room(table: Table, settings: Settings, shared: SharedModel | None, others: Sequence[Table] = ()) -> RoomModel:
-    room = Room(latest(table, fitting.MOST_ROWS), settings, reduce(Table.followed_by, others) if others else None)
-    return fitting.fit(room, experts.candidates(room, shared))
-
-
-def _remarks(room: str, table: Table, shared: SharedModel | None, model: RoomModel | None) -> Iterator[Note]:
-    task, most = table.task.name, fitting.MOST_ROWS
-    if len(table) > most:
-        yield Note(room, task, f"the room's own experts learn from the latest {most:,} of its {len(table):,} rows")
-    if shared is None:
-        return
-    encoder = shared.encoder
-    if lost := [n.name for n, found in zip(encoder.task.numbers, encoder.encoding.located, strict=True) if not found]:
-        yield Note(
-            None,
-            task,
-            "the noise hid where these columns lie, so only the rooms' own experts use them; "
-            f"declare their ranges to share them: {', '.join(lost)}",
+        others = (
+            [tables[task] for other, tables in campus.tables.items() if other != room and task in tables]
+            if pools
+            else []
         )
-    judge = Panel({}, model.panel.shared).judge if model and model.panel.shared else None
-    yield from (Note(room, task, text) for text in faults(encoder, table, judge))
+        before = _readable(run, room, task) if place in standing and not pools else None
+        history = run.history(room, table, cached=False)
+        done = crew.run(
+            cells.work, cells.Job(room, table, settings, shared.get(task), others, own, circumstances, before, history)
+        )
+        # The cell says which rows the others have taken in, so it comes last.
+        run.save_memories(room, task, done.memories)
+        if done.history is not None:
+            run.save_history(room, done.history, cached=False)
+        if done.cell:
+            run.save_cell(room, task, done.cell)
+
+    each("Fitting each room", fit, places, observe, crew.threads)
+
+
+def _readable(run: Run, room: str, task: str) -> Cell | None:
+    with suppress(HomeroomError):
+        return run.read_cell(room, task)
+    return None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from homeroom.cores import one_blas_thread, side_by_side
+from homeroom.cores import THREADS, one_blas_thread, side_by_side
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -14,11 +14,11 @@ def unobserved(stage: str, done: int, steps: int) -> None:
     pass
 
 
-def each(stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer) -> list[B]:
+def each(stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer, threads: int = THREADS) -> list[B]:
     """`work` on every item. A room's matrices are small, so cores go further on rooms than within a product."""
     results: list[B] = []
     with one_blas_thread():
-        for result in side_by_side(work, items):
+        for result in side_by_side(work, items, threads):
             results.append(result)
             observe(stage, len(results), len(items))
     return results

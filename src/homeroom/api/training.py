@@ -14,12 +14,12 @@ from typing import TypedDict, Unpack
 import numpy as np
 
 from homeroom.api.options import Given, overridden
-from homeroom.api.rooms import fit_rooms
+from homeroom.api.rooms import fit_rooms, workers_for
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.loading import Campus, Source, find_settings, load_campus
 from homeroom.campus.schema import Unit
 from homeroom.campus.settings import TrainingSettings
-from homeroom.campus.table import Note, Table
+from homeroom.campus.table import Note, Tables
 from homeroom.cores import one_blas_thread
 from homeroom.episodes.marks import marked_tables
 from homeroom.errors import HomeroomError
@@ -28,7 +28,7 @@ from homeroom.federation.columns import units_needed
 from homeroom.federation.driver import begin, drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
-from homeroom.federation.rows import gather_campus
+from homeroom.federation.rows import gather_batches
 from homeroom.federation.transport import SideBySide
 from homeroom.privacy.accounting import epsilon_of
 from homeroom.privacy.gate import Gate
@@ -40,6 +40,7 @@ from homeroom.runs.manifest import Manifest, Protection, guarantee_of, outcome
 from homeroom.runs.run import Run, Shared
 from homeroom.runs.staging import Staging
 from homeroom.storage import changing, is_taken, writing
+from homeroom.workers import Workers
 
 _PATIENCE = 2.0  # seconds between checkpoints where no privacy is at stake
 
@@ -61,7 +62,7 @@ class Preview:
         return epsilon_of(spent, delta), epsilon_of(spent + self.plan.budget, delta)
 
     @cached_property
-    def tables(self) -> dict[str, dict[str, Table]]:
+    def tables(self) -> Tables:
         """What releases are computed from. Episodes that staff confirmed are known incidents in it."""
         return marked_tables(self.campus.public_tables, self.campus.tables, self.campus.folder)
 
@@ -80,8 +81,8 @@ class Preview:
             return {}
         sent, found = list(filter(self.recipe.shares, self.campus.schema.tasks.values())), {}
         for task in sent:
-            units = np.concatenate([[], *(one[one >= 0] for (_, name), one in owners.of.items() if name == task.name)])
-            count = len(np.unique(units) if task.unit == "person" else units)
+            units = (one[one >= 0] for cell in owners.of if cell[1] == task.name for one in [owners.of[cell]])
+            count = sum(len(np.unique(one) if task.unit == "person" else one) for one in units)  # each has one home
             found[task.name] = max(math.ceil(units_needed(task, self.recipe.noise(task, sent, self.plan))) - count, 0)
         return found
 
@@ -150,14 +151,20 @@ def train(
     staging.check(resume=resume, overwrite=overwrite)
     with writing(staging.out):
         staging.folder.parent.mkdir(parents=True, exist_ok=True)
-    with changing(run=staging.out, campus=campus):
+    with changing(run=staging.out, campus=campus), workers_for(campus) as workers:
         staging.check(resume=resume, overwrite=overwrite)  # again, since another command may just have finished
-        _train(preview(campus, out, **options), staging, resume, overwrite, generator, observe)
+        _train(preview(campus, out, **options), staging, resume, overwrite, generator, observe, workers)
     return Run(out)
 
 
 def _train(
-    job: Preview, staging: Staging, resume: bool, overwrite: bool, generator: Generator | None, observe: Observer
+    job: Preview,
+    staging: Staging,
+    resume: bool,
+    overwrite: bool,
+    generator: Generator | None,
+    observe: Observer,
+    workers: Workers,
 ) -> None:
     wanted = Manifest(
         id=uuid.uuid4().hex,
@@ -182,7 +189,7 @@ def _train(
             if not job.ledger.spent_by(manifest.id):
                 staging.discard()  # nothing that it holds cost any privacy
             raise
-        fit_rooms(run, job.campus, job.notes, observe)
+        fit_rooms(run, job.campus, job.notes, observe, workers)
         staging.finish(run.manifest)
 
 
@@ -201,7 +208,7 @@ def _train_together(
     else:
         job.ledger.charge(manifest.id, "unprotected run", 0.0)
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
-    transport = SideBySide(recipe, gather_campus(job.tables, job.owners), gate)
+    transport = SideBySide(recipe, gather_batches(job.tables, job.owners), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
     with one_blas_thread():
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020

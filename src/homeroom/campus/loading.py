@@ -1,7 +1,9 @@
 """From a campus folder, or frames, to typed tables."""
 
+import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,21 +13,24 @@ from homeroom.campus.conversion import NoReadings
 from homeroom.campus.layout import ROSTER, find_files
 from homeroom.campus.names import key, listing, suggestion
 from homeroom.campus.people import Consent
-from homeroom.campus.reader import NO_CONSENT, Reader, read_parts, source_of
+from homeroom.campus.reader import NO_CONSENT, Reader, read_parts
 from homeroom.campus.roster import read_roster
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, Settings, parse_settings, read_toml
-from homeroom.campus.table import Note, Table
+from homeroom.campus.table import Note, Table, Tables, mapped
 from homeroom.errors import HomeroomError
+from homeroom.shelf import Fetched, Shelf
 
 Source = str | Path | Mapping[str, Mapping[str, Any]]  # a campus folder, or polars or pandas frames by room and task
+_AT_ONCE = 64 << 20  # bytes of one task's files; as cells they take four times as many
+_FEWEST_AT_ONCE = 4  # rooms
 
 
 @dataclass(frozen=True)
 class Campus:
     settings: Settings
     schema: Schema
-    tables: dict[str, dict[str, Table]]  # by room, then task, both sorted
+    tables: Tables  # rooms and tasks are sorted
     roster: dict[str, str] | None  # each person's home room
     notes: list[Note]
     folder: Path | None
@@ -35,13 +40,10 @@ class Campus:
     public: frozenset[str] = frozenset()  # the names of tasks that may be published
 
     @property
-    def public_tables(self) -> dict[str, dict[str, Table]]:
+    def public_tables(self) -> Tables:
         """What releases may be computed from: the public columns of the tasks that have any."""
         tasks = {name: task for name, task in self.schema.tasks.items() if task.feature_names}
-        return {
-            room: {name: table.narrowed(tasks[name]) for name, table in own.items() if name in tasks}
-            for room, own in self.tables.items()
-        }
+        return mapped(self.tables, lambda room, name, table: table.narrowed(tasks[name]), tasks)
 
 
 def find_settings(
@@ -85,26 +87,16 @@ def load_campus(
             f"{FILE_NAME} has [tasks.{absent[0]}], but no room has {absent[0]}.csv. "
             f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
         )
-    tables: dict[str, dict[str, Table]] = {}
+    shelf, shelved = Shelf(), dict[str, dict[str, Callable[[], Table]]]()
     unread: list[NoReadings] = []
     for name, by_room in parts.items():
         if known and for_scoring and name not in known_tasks:
             notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
             continue
-        sheets, empty = {}, {}
-        for room, given in by_room.items():
-            try:
-                sheets[room] = reader.open(room, name, given)
-            except NoReadings as error:
-                empty[room] = error
-        sheets = reader.prepare(name, sheets) if sheets else {}
-        for room in list(sheets):
-            try:
-                table = reader.read(room, name, sheets.pop(room), source_of(by_room[room], f"{room}/{name}"))
-            except NoReadings as error:
-                empty[room] = error
-            else:
-                tables.setdefault(room, {})[name] = table
+        empty: dict[str, NoReadings] = {}
+        for turn in _in_turns(by_room):
+            for room, table in reader.tables(name, {room: by_room[room] for room in turn}, empty):
+                shelved.setdefault(room, {})[name] = shelf.put(table, int(table.frame.estimated_size()))
         if len(empty) == len(by_room) and name in reader.tasks.keys() - known_tasks.keys():  # it has nothing to send
             reader.tasks[name] = reader.tasks[name].model_copy(update={"unit": "kept"})
         unread += empty.values()
@@ -112,6 +104,7 @@ def load_campus(
             Note(None, name, f"{room} is left out, since none of its readings is usable; check its sensor")
             for room in empty
         ]
+    tables = {room: Fetched(own) for room, own in sorted(shelved.items())}
     if not tables and unread:
         raise unread[0]
     if not tables and reader.withheld:
@@ -126,7 +119,6 @@ def load_campus(
             f"{folder or 'The campus'} has only the tasks {listing(parts)}, and the run only {listing(known_tasks)}. "
             "Name each file after its task."
         )
-    tables = dict(sorted(tables.items()))
     roster = read_roster(folder / ROSTER, tables, settings) if folder and (folder / ROSTER).exists() else None
     if not for_scoring and (elsewhere := sorted(set((roster or {}).values()) - set(tables))):
         notes.append(Note(None, None, f"{ROSTER} names rooms that have no readings here: {listing(elsewhere)}"))
@@ -139,6 +131,28 @@ def load_campus(
     )
     found = tuple(reader.withheld), tuple(reader.unidentified), frozenset(reader.public)
     return Campus(settings, schema, tables, roster, [*notes, *reader.withheld], folder, reader.consent, *found)
+
+
+def _in_turns(rooms: Mapping[str, list[Any]]) -> Iterator[list[str]]:
+    """As many rooms as memory should hold, each time from all over the campus. A task is drafted from the first."""
+    size = sum(_size(part) for parts in rooms.values() for part in parts)
+    turns = max(min(math.ceil(size / _AT_ONCE), len(rooms) // _FEWEST_AT_ONCE), 1)
+    return (list(rooms)[turn::turns] for turn in range(turns))
+
+
+def size_of(source: Source) -> tuple[int, int]:
+    """How many tables a campus has, and the bytes of its files. Reading it says what is wrong with it."""
+    with suppress(HomeroomError):
+        rooms = find_files(Path(source))[0] if isinstance(source, str | Path) else _frames(source)
+        tables = [parts for own in rooms.values() for parts in own.values()]
+        return len(tables), sum(_size(part) for parts in tables for part in parts)
+    return 0, 0
+
+
+def _size(part: Any) -> int:
+    with suppress(OSError):
+        return Path(part).stat().st_size if isinstance(part, str | Path) else 0
+    return 0
 
 
 def load_table(rows: Any, task: Task, settings: Settings) -> tuple[Table, list[Note]]:

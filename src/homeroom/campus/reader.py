@@ -1,7 +1,7 @@
 """The two steps of reading, for one task at a time: draft what the schema lacks, then read each row by it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ from homeroom.campus.ownership import owner_of, with_owner
 from homeroom.campus.people import Consent
 from homeroom.campus.roles import check_declared, draft_roles
 from homeroom.campus.schema import Schema, Task
-from homeroom.campus.settings import UNDECLARED, Settings, TaskSettings
+from homeroom.campus.settings import FILE_NAME, UNDECLARED, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet, by_key, frame_sheet
 from homeroom.campus.table import Note, Table
+from homeroom.errors import HomeroomError
 
 Rooms = dict[str, list[Sheet]]
 NO_CONSENT = "skipped, since all of its rows belong to people without consent"
@@ -52,6 +53,23 @@ class Reader:
         self.found: set[str] = set()  # the digests of the listed ids that the readings hold
         self.withheld: list[Note] = []
         self.unidentified: list[Note] = []
+
+    def tables(
+        self, name: str, rooms: Mapping[str, list[Any]], empty: dict[str, NoReadings]
+    ) -> Iterator[tuple[str, Table]]:
+        """From these rooms' files or frames. Those that have no readings are added to `empty`."""
+        sheets = {}
+        for room, parts in rooms.items():
+            try:
+                sheets[room] = self.open(room, name, parts)
+            except NoReadings as error:
+                empty[room] = error.with_traceback(None)
+        sheets = self.prepare(name, sheets) if sheets else {}
+        for room in list(sheets):
+            try:
+                yield room, self.read(room, name, sheets.pop(room), source_of(rooms[room], f"{room}/{name}"))
+            except NoReadings as error:
+                empty[room] = error.with_traceback(None)
 
     def open(self, room: str, name: str, parts: list[Any]) -> list[Sheet]:
         declared = self._settings.tasks.get(name, UNDECLARED)
@@ -113,6 +131,11 @@ class Reader:
         """A room's own ids must not tell people apart where the schema cannot."""
         sure = found.person if found.person and is_personal(found.person) else None
         if not task.person and (column := sure if task.impersonal or task.identity else found.identity):
+            if task.name not in self._known.tasks and task.unit == "row":  # it was drafted from other rooms just now
+                raise HomeroomError(
+                    f"In {room}, {column!r} tells people apart, unlike in the rooms that {task.name!r} was drafted "
+                    f'from. Give the task a `person` in {FILE_NAME}, or unit = "row" if its rows are not about people.'
+                )
             self.unidentified.append(Note(room, task.name, f"{column!r} tells people apart, but the schema lacks it"))
 
     def _usable(self, task: Task, rooms: Rooms, declared: TaskSettings) -> Rooms:

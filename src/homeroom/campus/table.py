@@ -1,19 +1,22 @@
 """One room's rows for one task, typed and laid out by the schema."""
 
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from homeroom.campus.schema import Task
+from homeroom.shelf import Fetched
 
 LABEL = "@label"  # Float64: the class's index, 1 or 0 for an incident, or the value; null where unknown
 TIME = "@time"  # Datetime in microseconds, in the campus's time zone
 PERSON = "@person"  # String
 DEVICE = "@device"  # String
 GROUP = "@group"  # Int32: the index in `Task.groups`
+_BATCH = 2**21  # cells
 
 
 class Coded(NamedTuple):
@@ -85,6 +88,13 @@ class Table:
         """(rows,), NaN where unknown."""
         return self.frame.get_column(LABEL).to_numpy()
 
+    @cached_property
+    def local_times(self) -> np.ndarray:
+        """(rows,) microseconds since 1970 on the local clock, NaN where unknown."""
+        times = self.frame.get_column(TIME)
+        in_utc = getattr(times.dtype, "time_zone", None) == "UTC"
+        return (times if in_utc else times.dt.replace_time_zone(None)).to_physical().to_numpy()
+
     @property
     def identity(self) -> str:
         """The column of `frame` that tells one person from another."""
@@ -105,7 +115,9 @@ class Table:
         carried = self.carried[places] if self.carried.width else self.carried
         held = None if self.held is None else self.held[places]
         taken = Table(self.task, self.source, self.frame[places], carried, held, self.failed)
-        vars(taken).update({name: vars(self)[name][rows] for name in ("numbers", "labels") if name in vars(self)})
+        vars(taken).update(
+            {name: vars(self)[name][rows] for name in ("numbers", "labels", "local_times") if name in vars(self)}
+        )
         if "categories" in vars(self) and not isinstance(rows, slice):
             vars(taken)["categories"] = [Coded(values, codes[rows]) for values, codes in self.categories]
         return taken
@@ -116,6 +128,34 @@ class Table:
             return self
         both = pl.concat([self.frame, other.frame], how="diagonal")
         return Table(self.task, self.source, both[:, : self.frame.width], pl.DataFrame())
+
+
+Tables = Mapping[str, Mapping[str, Table]]  # by room and task; a large campus's are fetched when asked for
+
+
+def mapped(tables: Tables, work: Callable[[str, str, Table], Table], tasks: Container[str] | None = None) -> Tables:
+    """`work` on the room, task and table, for these `tasks` or all. It is done whenever a table is asked for."""
+
+    def made(room: str, task: str) -> Table:
+        return work(room, task, tables[room][task])
+
+    return {
+        room: Fetched({task: partial(made, room, task) for task in own if tasks is None or task in tasks})
+        for room, own in tables.items()
+    }
+
+
+def in_batches(tables: Tables) -> Iterator[dict[str, dict[str, Table]]]:
+    """As many rooms at a time as memory should hold, in their order."""
+    batch, size = {}, 0
+    for room, own in tables.items():
+        batch[room] = dict(own)
+        size += sum(table.frame.height * table.frame.width for table in batch[room].values())
+        if size >= _BATCH:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True)

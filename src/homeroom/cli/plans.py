@@ -101,7 +101,6 @@ def print_json(job: "Preview") -> None:
 
 def _sizes(job: "Preview") -> dict[str, tuple[int, int]]:
     """Each task's rooms and rows."""
-    tables = {
-        name: [own[name] for own in job.campus.tables.values() if name in own] for name in job.campus.schema.tasks
-    }
-    return {name: (len(own), sum(map(len, own))) for name, own in tables.items()}
+    rooms = job.campus.tables.values()
+    rows = {name: [len(own[name]) for own in rooms if name in own] for name in job.campus.schema.tasks}
+    return {name: (len(own), sum(own)) for name, own in rows.items()}

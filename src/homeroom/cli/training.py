@@ -57,10 +57,14 @@ def train(
     show_run(run, f"The run is in {out}.", trained=True)
 
 
-def refresh(run: RunFolder, campus: CampusFolder) -> None:
-    """Refit what stays in the rooms, and take in new rooms and tasks. This spends no privacy."""
+def refresh(
+    run: RunFolder,
+    campus: CampusFolder,
+    full: Annotated[bool, Option("--full", help="Refit every room, even where its model could stand.")] = False,
+) -> None:
+    """Bring the rooms' models up to date, and take in new rooms and tasks. This spends no privacy."""
     with display.progress_bars() as observe:
-        refreshed = homeroom.refresh(run, campus, observe=observe)
+        refreshed = homeroom.refresh(run, campus, full=full, observe=observe)
     show_run(refreshed, f"Refreshed {run}. This spent no privacy.")
 
 

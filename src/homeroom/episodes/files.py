@@ -82,7 +82,7 @@ def covered(periods: Mapping[Place, Period | None], expected: Iterable[Place]) -
 def remember(run: Run, outcome: Outcome, table: Table) -> None:
     if outcome.memories and (outcome.room, outcome.task.name) in run.places:
         before, after = outcome.memories
-        kept.keep(run, outcome.room, table, after, before)
+        run.save_memories(outcome.room, table.task.name, kept.to_keep(table, after, before))
 
 
 def period_of(table: Table) -> Period | None:

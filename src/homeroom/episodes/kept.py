@@ -29,11 +29,10 @@ def recall(run: Run, room: str, task: Task, time: float) -> Memory:
     return memory
 
 
-def keep(run: Run, room: str, table: Table, memory: Memory, before: Memory | None = None) -> None:
+def to_keep(table: Table, memory: Memory, before: Memory | None = None) -> bytes | None:
     """Nothing is kept of what pupils carry."""
     if is_worn(table.task) or not memory.latest:
-        run.memories_path(room, table.task.name).unlink(missing_ok=True)
-        return
+        return None
     for name in table.frame.select(SERIES.unique()).to_series():
         if device := memory.devices.get(digest(name)):
             device.name = name
@@ -43,12 +42,12 @@ def keep(run: Run, room: str, table: Table, memory: Memory, before: Memory | Non
         if latest - device.last > GIVEN_UP:
             memory.forget(source)
     memory.spells = {rule: spells for rule, spells in memory.spells.items() if spells}
-    run.save_memories(room, table.task.name, MEMORIES.dump_json([before, memory] if before else [memory]))
+    return MEMORIES.dump_json([before, memory] if before else [memory])
 
 
-def learn(run: Run, room: str, table: Table, settings: Settings) -> None:
+def learnt(table: Table, settings: Settings) -> bytes | None:
     """From the rows that the room is fitted on."""
     engine = Engine(table.task.name, settings, Memory(), is_worn=is_worn(table.task))
     if table.task.time and not engine.is_worn:
         engine.take(table, None)
-    keep(run, room, table, engine.memory)
+    return to_keep(table, engine.memory)

@@ -6,12 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from homeroom.campus.cells import translate
-from homeroom.campus.table import LABEL, TIME, Table
+from homeroom.campus.table import LABEL, TIME, Table, Tables, mapped
 from homeroom.episodes.episode import digest
 from homeroom.episodes.store import Store
 from homeroom.scoring.timeline import SERIES
-
-Tables = dict[str, dict[str, Table]]  # by room and task
 
 
 def row_keys(table: Table) -> pl.Series:
@@ -42,7 +40,8 @@ def marked_tables(public: Tables, whole: Tables, campus: Path | None) -> Tables:
     """The `public` tables with the labels that marks give the `whole` ones, and with their tasks as they were."""
 
     def labelled(room: str, name: str, table: Table) -> Table:
-        labels = (marked(whole[room][name], campus / room) if campus else table).frame[LABEL]
-        return replace(table, frame=table.frame.with_columns(labels))
+        if not (campus and table.task.kind == "anomaly" and Store(campus / room).labels(name)):
+            return table
+        return replace(table, frame=table.frame.with_columns(marked(whole[room][name], campus / room).frame[LABEL]))
 
-    return {room: {name: labelled(room, name, table) for name, table in own.items()} for room, own in public.items()}
+    return mapped(public, labelled)

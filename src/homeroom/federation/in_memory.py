@@ -5,17 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from homeroom.campus.schema import Task
-from homeroom.campus.table import Table
+from homeroom.campus.table import Tables
 from homeroom.federation.driver import begin, drive
 from homeroom.federation.progress import Progress
 from homeroom.federation.recipe import Recipe
-from homeroom.federation.rows import gather_campus
+from homeroom.federation.rows import gather_batches
 from homeroom.federation.transport import SideBySide
 from homeroom.privacy.gate import Gate
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.units import units_of
-
-Tables = Mapping[str, Mapping[str, Table]]  # by room and task
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class InMemory:
 
     def steps(self, tables: Tables, gate: Gate | None = None) -> Iterator[Progress]:
         recipe, gate = self.recipe, gate or self.gate(tables)
-        rows = gather_campus(tables, units_of(tables, self.roster) if recipe.privacy else None)
+        rows = gather_batches(tables, units_of(tables, self.roster) if recipe.privacy else None)
         return drive(recipe, _tasks(tables), gate.plan, SideBySide(recipe, rows, gate))
 
     def run(self, tables: Tables, gate: Gate | None = None) -> Progress:
@@ -37,5 +35,5 @@ class InMemory:
 
 
 def _tasks(tables: Tables) -> list[Task]:
-    found = {name: table.task for own in tables.values() for name, table in own.items()}
-    return [found[name] for name in sorted(found)]
+    holders = {name: own for own in tables.values() for name in own}
+    return [holders[name][name].task for name in sorted(holders)]

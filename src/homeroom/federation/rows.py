@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from homeroom.campus.schema import Task
-from homeroom.campus.table import GROUP, Table
+from homeroom.campus.table import GROUP, Table, Tables, in_batches
 from homeroom.cores import in_chunks
 from homeroom.models import validation
 from homeroom.models.features import Features, features_of, has_routine
 from homeroom.privacy.units import Units
+from homeroom.shelf import Fetched, Shelf
 
 Arrays = tuple[np.ndarray, ...]
 _DERIVING = threading.Lock()
@@ -61,6 +62,10 @@ class Rows:
         return turns - np.floor(turns)  # `% 1` takes ten times as long
 
 
+# Each task's rows, for each range of rooms. No unit has rows in two, so the sum over all is the sum of their sums.
+Batches = Mapping[range, Mapping[str, Rows]]
+
+
 def no_rows(task: Task) -> Rows:
     """What a room has of a task that it lacks."""
     numbers, indices, flags = np.empty(0), np.empty(0, np.int32), np.empty(0, bool)
@@ -69,11 +74,20 @@ def no_rows(task: Task) -> Rows:
     return Rows(features, indices, numbers, indices, indices, numbers, flags)
 
 
-def gather_campus(tables: Mapping[str, Mapping[str, Table]], units: Units | None) -> dict[str, Rows]:
-    """Each task's rows from all rooms. Without `units`, every row counts in full."""
-    rows, rooms = {}, list(tables)
+def gather_batches(tables: Tables, units: Units | None) -> Batches:
+    shelf, found, first = Shelf(), {}, 0
+    for batch in in_batches(tables):
+        rows = gather_campus(batch, units, first)
+        size = sum(array.nbytes for own in rows.values() for array in (*own.arrays, *vars(own.features).values()))
+        found[range(first, first := first + len(batch))] = shelf.put(rows, size)
+    return Fetched(found)
+
+
+def gather_campus(tables: Tables, units: Units | None, first: int = 0) -> dict[str, Rows]:
+    """Each task's rows from these rooms, which are numbered from `first`. Without `units`, every row counts in full."""
+    rows, rooms = {}, dict(enumerate(tables, first))
     for task in sorted({task for own in tables.values() for task in own}):
-        having = {index: tables[room][task] for index, room in enumerate(rooms) if task in tables[room]}
+        having = {index: tables[room][task] for index, room in rooms.items() if task in tables[room]}
         rows[task] = gather(having, {index: units.of[rooms[index], task] for index in having} if units else None)
     return rows
 

@@ -1,7 +1,7 @@
 """How the driver reaches the rooms, and what a room brings to the gate."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from homeroom.federation import fairness
 from homeroom.federation.public import Public
 from homeroom.federation.recipe import Recipe
 from homeroom.federation.release import Known, Release
-from homeroom.federation.rows import Rows
+from homeroom.federation.rows import Batches, Rows, no_rows
 from homeroom.models.vectors import Sums, under
 from homeroom.privacy.clipping import Source
 from homeroom.privacy.gate import Contribution, Gate, Unbounded
@@ -57,7 +57,10 @@ def scales(recipe: Recipe, name: str, public: Public, tasks: Mapping[str, Known]
 
 def contribution(recipe: Recipe, name: str, public: Public, rows: Mapping[str, Rows]) -> Contribution | Unbounded:
     release, tasks = recipe.turns[name].release, known(recipe, name, public)
-    chosen = {task: sampled(rows[task], one.rate, one.draw) for task, one in tasks.items()}
+    chosen = {
+        task: sampled(rows[task], one.rate, one.draw) if task in rows else no_rows(one.encoder.task)
+        for task, one in tasks.items()
+    }
     if release.unbounded:
         parts = side_by_side(
             lambda task: under(task, _vectors(release, tasks[task], chosen[task], slice(None))), list(tasks)
@@ -87,22 +90,21 @@ def _vectors(release: Release, task: Known, rows: Rows, chunk: slice) -> Any:
 class SideBySide:
     """All rooms in this process."""
 
-    def __init__(self, recipe: Recipe, rows: Mapping[str, Rows], gate: Gate) -> None:
-        self._recipe, self._rows, self._gate = recipe, rows, gate
+    def __init__(self, recipe: Recipe, batches: Batches, gate: Gate) -> None:
+        self._recipe, self._batches, self._gate = recipe, batches, gate
 
     def summed(self, release: str, public: Public) -> Sums:
-        return self._gate.summed(
-            release, self._gate.plan.rooms, contribution(self._recipe, release, public, self._rows)
-        )
+        parts = (contribution(self._recipe, release, public, rows) for rows in self._batches.values())
+        return self._gate.summed(release, self._gate.plan.rooms, parts)
 
     def apart(self, release: str, publics: Sequence[Public]) -> list[Sums]:
-        rooms = zip(publics, self._by_room, strict=True)
-        return self._gate.apart(release, [contribution(self._recipe, release, public, rows) for public, rows in rooms])
+        rooms = zip(publics, self._by_room(), strict=True)
+        return self._gate.apart(release, (contribution(self._recipe, release, public, rows) for public, rows in rooms))
 
-    @cached_property
-    def _by_room(self) -> list[dict[str, Rows]]:
+    def _by_room(self) -> Iterator[dict[str, Rows]]:
         """Views of each room's rows, which lie in the order of the rooms."""
-        return [
-            {task: own.take(slice(*np.searchsorted(own.rooms, [room, room + 1]))) for task, own in self._rows.items()}
-            for room in range(self._gate.plan.rooms)
-        ]
+        for rooms, rows in self._batches.items():
+            for room in rooms:
+                yield {
+                    task: own.take(slice(*np.searchsorted(own.rooms, [room, room + 1]))) for task, own in rows.items()
+                }

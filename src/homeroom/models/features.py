@@ -54,8 +54,7 @@ def _hours(table: Table) -> np.ndarray:
     """(rows,) hours since Monday began on the local clock, NaN where the time is unknown or not read."""
     if table.task.kind != "anomaly" or not table.task.time:
         return np.full(len(table), np.nan)
-    local = table.frame[TIME].dt.replace_time_zone(None).to_physical().to_numpy()
-    return (local / 3.6e9 + 72) % 168  # the epoch was a Thursday
+    return (table.local_times / 3.6e9 + 72) % 168  # the epoch was a Thursday
 
 
 def has_routine(table: Table) -> bool:

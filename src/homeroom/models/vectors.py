@@ -3,7 +3,7 @@
 A row's vector has named parts, each a dense (rows, ...) array, a sparse (rows, any) SciPy array or an `Outer`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,13 @@ def summed(vectors: Vectors, bound: float = np.inf) -> Sums:
     rows = (first.left if isinstance(first, Outer) else first).shape[0]
     weights = 1 / np.maximum(norms(vectors) / bound, 1) if bound < np.inf else np.ones(rows)
     return {name: weighted_sum(part, weights) for name, part in vectors.items()}
+
+
+def added(parts: Iterable[Sums]) -> Sums:
+    total = Sums()
+    for sums in parts:
+        total |= {name: total[name] + value if name in total else value.astype(float) for name, value in sums.items()}
+    return total
 
 
 def is_dense(part: Any) -> bool:

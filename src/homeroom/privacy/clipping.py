@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from homeroom.cores import side_by_side
-from homeroom.models.vectors import Outer, Sums, Vectors, is_dense, squares, under, weighted_sum
+from homeroom.models.vectors import Outer, Sums, Vectors, added, is_dense, squares, under, weighted_sum
 
 NORMS = "@norms"  # two sums over people: of 1, and of tanh(log(norm / bound)), which is 0 at their smoothed median
 _NORMS_WEIGHT = 0.1
@@ -34,10 +34,7 @@ class Source:
 
 def clipped_sum(sources: Mapping[str, Source], bound: float, chunk: int) -> Sums:
     """Sums by task and part. A person's vector, over all tasks, is clipped once. About `chunk` rows go at a time."""
-    total = Sums()
-    for sums in side_by_side(partial(_of_chunk, sources, bound), list(_chunks(sources, chunk))):
-        total |= {name: total[name] + value if name in total else value.astype(float) for name, value in sums.items()}
-    return total
+    return added(side_by_side(partial(_of_chunk, sources, bound), list(_chunks(sources, chunk))))
 
 
 def _chunks(sources: Mapping[str, Source], size: int) -> Iterator[dict[str, slice]]:

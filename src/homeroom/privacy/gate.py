@@ -1,10 +1,10 @@
 """The one way out of a room: clip, charge, add noise."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from homeroom.models.vectors import Sums
+from homeroom.models.vectors import Sums, added
 from homeroom.privacy.clipping import Source, clipped_sum
 from homeroom.privacy.ledger import Ledger
 from homeroom.privacy.noise import Generator, SecretGenerator
@@ -26,6 +26,10 @@ class Unbounded:
     """Sums that one unit can move by any amount. The gate of a private plan refuses them."""
 
     sums: Sums
+
+
+Part = Contribution | Unbounded
+Brought = Part | Iterable[Part]  # no unit may have rows in two parts
 
 
 class BudgetSpent(Exception):
@@ -50,19 +54,22 @@ class Gate:
         self._generator = generator or SecretGenerator()
         self.spent = ledger.spent_by(run) if ledger else 0.0  # as a cost
 
-    def summed(self, release: str, rooms: int, contribution: Contribution | Unbounded) -> Sums:
+    def summed(self, release: str, rooms: int, contribution: Brought) -> Sums:
         """Release the sum over so many `rooms`. Their noises are drawn as one, which has the same distribution."""
         self._charge(release)
         deviation = self.plan.deviation(release) * math.sqrt(self.plan.variance_share(rooms))
         return self._noised(self.clipped(contribution), deviation)
 
-    def apart(self, release: str, contributions: Sequence[Contribution | Unbounded]) -> list[Sums]:
+    def apart(self, release: str, contributions: Iterable[Part]) -> list[Sums]:
         """Release each room's own sum, with all of the noise. It is charged once, as a unit counts in one room."""
         self._charge(release)
         return [self._noised(self.clipped(one), self.plan.deviation(release)) for one in contributions]
 
-    def clipped(self, contribution: Contribution | Unbounded) -> Sums:
+    def clipped(self, contribution: Brought) -> Sums:
         """The sums before noise, which must not leave the room. Under privacy no unit moves them by more than 1."""
+        return added(map(self._clipped, [contribution] if isinstance(contribution, Part) else contribution))
+
+    def _clipped(self, contribution: Part) -> Sums:
         if isinstance(contribution, Contribution):
             return clipped_sum(contribution.sources, 1.0 if self.plan.privacy else _GUARD, contribution.chunk)
         if self.plan.privacy:

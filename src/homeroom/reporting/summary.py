@@ -78,7 +78,7 @@ def limits_of(schema: Schema) -> list[str]:
 
 
 def notes_of(run: Run) -> list[Note]:
-    notes = [note for place in run.places for note in run.cell(*place).notes]
+    notes = [note for place in run.places for note in run.outline(*place).notes]
     for task in run.manifest.campus.tasks:
         models = {room: cell.model for room, cell in _cells(run, task).items() if cell.model}
         normal = {room: model.normal for room, model in models.items() if model.normal}
@@ -138,7 +138,7 @@ def worded(notes: Iterable[Note]) -> list[str]:
 
 
 def _cells(run: Run, task: str) -> dict[str, Cell]:
-    return {room: run.cell(room, task) for room, other in run.places if other == task}
+    return {room: run.outline(room, task) for room, other in run.places if other == task}
 
 
 def _gain(run: Run, task: Task) -> str | None:

@@ -22,7 +22,7 @@ from homeroom.storage import writing
 
 
 def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], people: People, observe: Observer) -> None:
-    """Fit every room again. A `doubtful` model that no rows are left to replace is dropped."""
+    """Fit again each room whose rows have changed. A `doubtful` model that no rows are left to replace is dropped."""
     _without_names(run, people, doubtful)
     settings = settings_for(run.manifest.settings, campus, None)
     loaded = load_campus(campus, settings, known=run.manifest.campus) if places_of(campus, run) else None
@@ -34,7 +34,8 @@ def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], people: Peopl
         run.save_shared(_learnt_again(run.manifest.settings.training, loaded, observe) if loaded else Shared({}, ()))
         run.manifest = run.manifest.model_copy(update={"together": tuple(run.shared.models)})
     if loaded:
-        rooms.refit(run, loaded, observe)
+        with rooms.hired_for(len(doubtful)) as workers:
+            rooms.refit(run, loaded, observe, workers, set(doubtful))
     else:
         run.manifest.write(run.folder)
 

@@ -49,9 +49,15 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
     return (one.shape, one.dtype) == (other.shape, other.dtype) and np.array_equal(one, other)
 
 
-def load(path: Path, kind: type[T], mend: str, migrate: Callable[[Any], None] | None = None) -> T:
+def load(
+    path: Path,
+    kind: type[T],
+    mend: str,
+    migrate: Callable[[Any], None] | None = None,
+    allowed: Container[str] | None = None,
+) -> T:
     try:
-        return from_bytes(path.read_bytes(), kind, migrate)
+        return from_bytes(path.read_bytes(), kind, migrate, allowed)
     except OSError as error:
         raise HomeroomError(f"Cannot read {path}: {error.strerror}. {mend}") from error
     except ValueError as error:

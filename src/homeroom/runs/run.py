@@ -1,8 +1,9 @@
 """A run folder, read as far as it is needed."""
 
+import hashlib
 import io
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -16,6 +17,7 @@ from homeroom.federation.progress import Milestone
 from homeroom.federation.public import SharedModel
 from homeroom.runs import archive, migrations
 from homeroom.runs.manifest import Manifest, read_manifest
+from homeroom.scoring.panel import Panel
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.trust import Gain
 from homeroom.storage import stamp, write_file, writing
@@ -32,12 +34,21 @@ class Shared:
 
 
 @dataclass(frozen=True)
+class Basis:
+    """By which `refresh` tells whether a model may stand."""
+
+    rows: int  # that it was fitted on
+    digest: str  # of the cell's rows, the settings and the shared models
+
+
+@dataclass(frozen=True)
 class Cell:
     """What a room keeps for one task."""
 
     model: RoomModel | None  # None where its rows allowed none
     rows: int
     notes: tuple[Note, ...]
+    basis: Basis | None = None
 
 
 def unfinished(folder: Path) -> Path:
@@ -54,6 +65,7 @@ class Run:
         self.manifest = manifest or read_manifest(self.folder)
         self._recall_consent()
         self._cells: dict[tuple[str, str], Cell] = {}
+        self._outlines: dict[tuple[str, str], Cell] = {}
         self._histories: dict[tuple[str, str], tuple[object, pl.DataFrame]] = {}  # each with its file's stamp
 
     @property
@@ -69,6 +81,9 @@ class Run:
             else archive.load(self._shared_path, Shared, _RESTORE, migrations.shared)
         )
 
+    def shared_digest(self) -> bytes:
+        return hashlib.sha256(self._shared_path.read_bytes() if self.shared.models else b"").digest()
+
     def save_shared(self, shared: Shared) -> None:
         self._make_folder(self._shared_path.parent)
         archive.save(self._shared_path, shared)
@@ -76,10 +91,19 @@ class Run:
 
     def cell(self, room: str, task: str) -> Cell:
         if (room, task) not in self._cells:
-            self._cells[room, task] = archive.load(
-                self._path(room, task, "safetensors"), Cell, _REFRESH, migrations.cell
-            )
+            self._cells[room, task] = self.read_cell(room, task)
         return self._cells[room, task]
+
+    def read_cell(self, room: str, task: str, allowed: Container[str] | None = None) -> Cell:
+        return archive.load(self._path(room, task, "safetensors"), Cell, _REFRESH, migrations.cell, allowed)
+
+    def outline(self, room: str, task: str) -> Cell:
+        """The cell without its judges and rows, which for all rooms at once would fill the memory."""
+        if (room, task) not in self._outlines:
+            cell = self._cells.get((room, task)) or self.read_cell(room, task, allowed=())
+            model = cell.model and replace(cell.model, panel=Panel({}, {}), usual=None, memories={})
+            self._outlines[room, task] = replace(cell, model=model)
+        return self._outlines[room, task]
 
     def gains(self) -> dict[str, float | None]:
         """For each task, the rooms' mean gain from sharing on their own held-out rows. None where it is unknown."""
@@ -87,17 +111,15 @@ class Run:
         return {task: fmean(one.together - one.alone for one in own) if own else None for task, own in found.items()}
 
     def comparisons(self, task: str) -> list[Gain]:
-        models = (self.cell(room, task).model for room, other in self.places if other == task)
+        models = (self.outline(room, task).model for room, other in self.places if other == task)
         return [model.gain for model in models if model and model.gain]
 
-    def save_cell(self, room: str, task: str, cell: Cell) -> None:
-        path = self._path(room, task, "safetensors")
-        self._make_folder(path.parent.parent)
-        self._make_folder(path.parent)
-        archive.save(path, cell)
+    def save_cell(self, room: str, task: str, archived: bytes) -> None:
+        self._write(self._path(room, task, "safetensors"), archived)
         self._cells.pop((room, task), None)
+        self._outlines.pop((room, task), None)
 
-    def history(self, room: str, like: Table) -> Table | None:
+    def history(self, room: str, like: Table, *, cached: bool = True) -> Table | None:
         """The last rows of each device that the room has seen, in the time zone of the table given."""
         place = room, like.task.name
         path = self.history_path(*place)
@@ -108,13 +130,15 @@ class Run:
                 self._histories[place] = version, pl.read_parquet(io.BytesIO(path.read_bytes()))
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh`.") from error
-        frame = self._histories[place][1].cast({TIME: like.frame[TIME].dtype})
+        frame = (self._histories[place] if cached else self._histories.pop(place))[1]
+        frame = frame if frame.schema[TIME] == (dtype := like.frame[TIME].dtype) else frame.cast({TIME: dtype})
         return Table(like.task, str(path), frame, pl.DataFrame())
 
-    def save_history(self, room: str, history: Table) -> None:
+    def save_history(self, room: str, history: Table, *, cached: bool = True) -> None:
         history.frame.write_parquet(content := io.BytesIO())
-        write_file(path := self.history_path(room, history.task.name), content.getvalue())
-        self._histories[room, history.task.name] = stamp(path), history.frame
+        self._write(path := self.history_path(room, history.task.name), content.getvalue())
+        if cached:
+            self._histories[room, history.task.name] = stamp(path), history.frame
 
     def history_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "history.parquet")
@@ -124,16 +148,18 @@ class Run:
         path = self.memories_path(room, task)
         return path.read_bytes() if path.exists() else None
 
-    def save_memories(self, room: str, task: str, content: bytes) -> None:
-        self._make_folder((path := self.memories_path(room, task)).parent)
-        write_file(path, content)
+    def save_memories(self, room: str, task: str, content: bytes | None) -> None:
+        if content is None:
+            self.memories_path(room, task).unlink(missing_ok=True)
+        else:
+            self._write(self.memories_path(room, task), content)
 
     def memories_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "devices.json")
 
     def drop(self, room: str, task: str, why: str) -> None:
         """Leave a room without its model and history for a task."""
-        self.save_cell(room, task, Cell(None, 0, (Note(room, task, why),)))
+        self.save_cell(room, task, archive.to_bytes(Cell(None, 0, (Note(room, task, why),))))
         self.history_path(room, task).unlink(missing_ok=True)
         self.memories_path(room, task).unlink(missing_ok=True)
 
@@ -144,7 +170,7 @@ class Run:
 
     def reopen(self) -> None:
         """Take in whatever other commands have written since the run was opened."""
-        self.manifest, self._cells = read_manifest(self.folder), {}
+        self.manifest, self._cells, self._outlines = read_manifest(self.folder), {}, {}
         vars(self).pop("shared", None)
         self._recall_consent()
 
@@ -154,9 +180,7 @@ class Run:
             for name, people in ((_REFUSED, consent.refused), (_AGREED, consent.agreed)):
                 path = self.folder / "rooms" / room / name
                 if people is not None and (people or name == _AGREED or path.exists()):
-                    self._make_folder(path.parent.parent)
-                    self._make_folder(path.parent)
-                    write_file(path, "".join(f"{digest}\n" for digest in sorted(people.digests)).encode())
+                    self._write(path, "".join(f"{digest}\n" for digest in sorted(people.digests)).encode())
         self._recall_consent()
 
     def _recall_consent(self) -> None:
@@ -180,6 +204,12 @@ class Run:
 
     def _path(self, room: str, task: str, suffix: str) -> Path:
         return self.folder / "rooms" / room / f"{task}.{suffix}"
+
+    def _write(self, path: Path, content: bytes) -> None:
+        """A room's file."""
+        self._make_folder(path.parent.parent)
+        self._make_folder(path.parent)
+        write_file(path, content)
 
     @staticmethod
     def _make_folder(folder: Path) -> None:

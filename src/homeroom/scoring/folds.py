@@ -23,3 +23,8 @@ def folds_of(table: Table) -> tuple[np.ndarray, int]:
         if np.bincount(folds[normal]).max() <= normal.sum() / 2:
             return folds, groups
     return (np.cumsum(normal) - normal) * min(3 * count, normal.sum()) // normal.sum() % count, groups
+
+
+def each_fold(folds: np.ndarray) -> list[np.ndarray]:
+    """For each, (rows,) whether it holds them."""
+    return [folds == fold for fold in np.unique(folds)]

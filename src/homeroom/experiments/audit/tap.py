@@ -1,10 +1,10 @@
 """Watching the gate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from homeroom.models.vectors import Sums
-from homeroom.privacy.gate import Contribution, Gate, Unbounded
+from homeroom.privacy.gate import Brought, Gate, Part
 from homeroom.privacy.noise import Generator
 from homeroom.privacy.plan import Plan
 
@@ -30,13 +30,13 @@ class Tap(Gate):
         self._replay, self._clean = replay, list[Sums]()
         self.passages: list[Passage] = []
 
-    def summed(self, release: str, rooms: int, contribution: Contribution | Unbounded) -> Sums:
+    def summed(self, release: str, rooms: int, contribution: Brought) -> Sums:
         return self._pass(release, False, [super().summed(release, rooms, contribution)])[0]
 
-    def apart(self, release: str, contributions: Sequence[Contribution | Unbounded]) -> list[Sums]:
+    def apart(self, release: str, contributions: Iterable[Part]) -> list[Sums]:
         return self._pass(release, True, super().apart(release, contributions))
 
-    def clipped(self, contribution: Contribution | Unbounded) -> Sums:
+    def clipped(self, contribution: Brought) -> Sums:
         self._clean.append(super().clipped(contribution))
         return self._clean[-1]
 

@@ -22,7 +22,11 @@ class Stopwatch:
         self._rooms = {
             room: SideBySide(
                 trial.recipe,
-                {task: own.take(np.flatnonzero(own.rooms == index)) for task, own in rows.items()},
+                {
+                    range(index, index + 1): {
+                        task: own.take(np.flatnonzero(own.rooms == index)) for task, own in rows.items()
+                    }
+                },
                 Gate(trial.plan),
             )
             for index, room in enumerate(trial.campus.tables)

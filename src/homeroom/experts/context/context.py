@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from homeroom.experts.context import levels, profile, series, shoulders, tails
 from homeroom.models import mixtures
 from homeroom.models.mixtures import Mixture
 from homeroom.scoring import offsets, scale
+from homeroom.scoring.folds import each_fold
 from homeroom.scoring.judges import Views, is_normal, normal_rows
 from homeroom.scoring.scale import Scale
 from homeroom.scoring.timeline import QUARTER, Timeline
@@ -80,27 +82,30 @@ class Context:
         days = np.r_[np.repeat([5, 2], profile.SLOTS), 0] * self.bearings.met
         return np.average(self.scale.restore(self.profile + level), axis=0, weights=days)
 
-    def cross_fitted(self, line: Timeline, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For the training rows: (rows, columns) the profile as the other folds give it, and (new rows,) whether
-        those had each one's hour and kind of day."""
-        z, slots, bearings = self.scale.compress(line.numbers), profile.slots(line, self.holidays), self.bearings
-        expected, foreseen, normal = np.empty(z.shape), np.ones(len(folds), bool), is_normal(line.table)
-        for held in (folds == fold for fold in np.unique(folds)):
-            rest, rows = line.new[~held & normal], line.new[held]
-            usual = profile.fit(z[rest], slots[rest])
-            expected[rows] = profile.at(line, slots, usual, bearings.met, bearings.phase)[rows]
+    def foreseen(self, line: Timeline, folds: np.ndarray) -> np.ndarray:
+        """(new rows,) whether the other folds had each training row's hour and kind of day."""
+        slots, found = profile.slots(line, self.holidays)[line.new], np.ones(len(folds), bool)
+        for held in each_fold(folds):
             if line.timed[line.new[~held]].any():
-                foreseen[held] = profile.met(slots[line.new[~held]])[slots[rows]]
-        return expected, foreseen
+                found[held] = profile.met(slots[~held])[slots[held]]
+        return found
 
-    def examine(self, line: Timeline, expected: np.ndarray | None = None) -> Findings:
-        """(rows, columns) `expected` takes the place of the profile."""
+    def _expected(self, line: Timeline, z: np.ndarray, slots: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
+        at = partial(profile.at, line, slots, met=self.bearings.met, phase=self.bearings.phase)
+        if folds is None:
+            return at(self.profile)
+        found, normal = np.empty(z.shape), is_normal(line.table)
+        for held in each_fold(folds):
+            rest, rows = line.new[normal & ~held], line.new[held]
+            found[rows] = at(profile.fit(z[rest], slots[rest]))[rows]
+        return found
+
+    def examine(self, line: Timeline, folds: np.ndarray | None = None) -> Findings:
+        """With the training rows' `folds`, each row is measured by the profile and the tails of the other folds."""
         z, slots, bearings = self.scale.compress(line.numbers), profile.slots(line, self.holidays), self.bearings
-        if expected is None:
-            expected = profile.at(line, slots, self.profile, bearings.met, bearings.phase)
         line.keep("day", np.column_stack([line.days, slots >= profile.SLOTS])[line.new], ["number", "off"])
         new, trained = line.new, bearings.met[slots]
-        residuals, z = z - expected, z[new]
+        residuals, z = z - self._expected(line, z, slots, folds), z[new]
         all_levels = line.kept("level", level := levels.levels(line, residuals, trained))
         corrections, known = profile.corrections(line, slots, residuals - all_levels, trained)
         corrections = levels.significant(corrections, self.tails["recent"][1] / 2)
@@ -117,7 +122,7 @@ class Context:
             name: np.where(home & (np.abs(one) > np.abs(plain)), plain, one) for name, one in departures.items()
         }
         widening = 1 + _UNSURE / self.tails["level"][1] * unknown
-        deviates, noise = self._lately(line, {name: one / widening for name, one in departures.items()})
+        deviates, noise = self._lately(line, {name: one / widening for name, one in departures.items()}, folds)
 
         repeats, frozen = self._repeats(bearings, line)
         moved = levels.significant(level, bearings.wander) * ~home + corrections * ~trained[new, None]
@@ -129,12 +134,17 @@ class Context:
         views, changes = self._views(deviates, repeats), Changes(old, level, noisier, frozen)
         return Findings(views, departures, deviates, repeats, known, routine, steadied, changes)
 
-    def _lately(self, line: Timeline, departures: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def _lately(
+        self, line: Timeline, departures: dict[str, np.ndarray], folds: np.ndarray | None
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Deviates that are no larger than the device's last days make them, and the log of its noise's growth."""
         bounded = series.bounded(line, departures)
         sizes = np.abs(np.hstack([line.all_kept["long"], line.kept("short", departures["jump"])]))
         long, short = np.hsplit(np.maximum(shoulders.kept_up(line, sizes), 1e-9), 2)
-        deviates = self._deviates(bounded)
+        measure = (
+            tails.deviates if folds is None else partial(tails.held_out, folds=folds, normal=is_normal(line.table))
+        )
+        deviates = {name: measure(one, self.tails[name]) for name, one in bounded.items()}
         for name, one in bounded.items():
             shoulder, base = (short, "jump") if name in ("recent", "jump") else (long, "level")
             most = np.abs(one) / shoulder * (tails.DEVIATES[1] / _TAKEN * self.tails[base][1] / self.tails[name][1])
@@ -156,9 +166,6 @@ class Context:
         frozen = line.kept("frozen", frozen & levels.frozen(line) if frozen.any() else frozen) > 0
         counted = (repeats >= np.minimum(self.stills + more, series.LEVEL)) & ~frozen[line.new]
         return repeats * counted, frozen[line.new] & ~frozen[line.new - 1]
-
-    def _deviates(self, departures: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {name: tails.deviates(departure, self.tails[name]) for name, departure in departures.items()}
 
     def _views(self, deviates: dict[str, np.ndarray], repeats: np.ndarray) -> Views:
         scores = {name: one for name, one in deviates.items() if name != "level"}
@@ -182,9 +189,7 @@ def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
     grain = _grain(line.numbers, measure) * (stillness > 0.5)
     departures = series.bounded(line, departures)
     sizes = {name: tails.fit(one[normal], grain) for name, one in departures.items()}
-    scores, columns = np.nan_to_num(tails.deviates(departures["level"][normal], sizes["level"])), z.shape[1]
-    covariance = scores.T @ scores / (len(scores) + 1) + (_RIDGE + columns / len(scores)) * np.eye(columns)
-    shape = Mixture(np.ones(1), np.zeros((1, columns)), covariance[None], np.zeros(1))
+    shape = _shape(tails.deviates(departures["level"][normal], sizes["level"]))
     # A column that often stands still cannot be called stuck.
     stills = np.where(stillness < 0.2, 3 + 2 * repeats.max(axis=0), np.inf)
     foresight = 1 - np.median(sizes["recent"][1] / tails.fit(z[rows], grain)[1])
@@ -192,6 +197,12 @@ def fit(table: Table, holidays: tuple[datetime.date, ...]) -> Context:
     change = np.maximum(sizes["shift"][2], 3 * levels.daily_move(line, all_levels))
     bearings = Bearings(met, phase, offset, offsets.spellings(table), wander, change, grain, stillness)
     return Context(measure, holidays, usual, sizes, shape, stills, float(np.clip(foresight, 0, 1)), bearings)
+
+
+def _shape(deviates: np.ndarray) -> Mixture:
+    scores, (rows, columns) = np.nan_to_num(deviates), deviates.shape
+    covariance = scores.T @ scores / (rows + 1) + (_RIDGE + columns / rows) * np.eye(columns)
+    return Mixture(np.ones(1), np.zeros((1, columns)), covariance[None], np.zeros(1))
 
 
 def _grain(numbers: np.ndarray, measure: Scale) -> np.ndarray:

@@ -28,19 +28,27 @@ def trailing(values: np.ndarray, clock: np.ndarray, window: int, wanted: np.ndar
 
 
 def _sorted(values: np.ndarray, firsts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    padded = np.vstack([values, np.full_like(values[:1], np.nan)])
+    values = padded(values)
     lags = np.arange(1, np.max(wanted - firsts, initial=1) + 1)
     found = np.empty((len(wanted), values.shape[1]), values.dtype)
     size = max(_CACHED // len(lags) // values.shape[1], 1)
     for rows in (slice(first, first + size) for first in range(0, len(wanted), size)):
         places = wanted[rows, None] - lags
-        found[rows] = median(padded[np.where(places >= firsts[rows, None], places, -1)])
+        found[rows] = median(values.take(np.where(places >= firsts[rows, None], places, -1), axis=0))
     return found
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """With a last row of NaN, which the place -1 picks."""
+    return np.vstack([values, np.full_like(values[:1], np.nan)])
 
 
 def median(values: np.ndarray) -> np.ndarray:
     """(groups, columns) from (groups, members, columns). Many times as fast as `np.nanmedian`."""
-    ascending, counts = ordered(values)
+    return middle(*ordered(values))
+
+
+def middle(ascending: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return (ranked(ascending, (counts - 1) // 2) + ranked(ascending, counts // 2)) / 2
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from homeroom.campus.table import TIME, Table
+from homeroom.campus.table import LABEL, TIME, Table
 from homeroom.experts.context import context, following
 from homeroom.experts.context.context import STUCK, Context, Findings
 from homeroom.experts.context.following import Following
@@ -40,8 +40,7 @@ class TimeContext:
 
     def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
         line = self.context.timeline(table)
-        expected, foreseen = self.context.cross_fitted(line, folds)
-        return partial(_views, line, self.context.examine(line, expected)), foreseen
+        return partial(_views, line, self.context.examine(line, folds)), self.context.foreseen(line, folds)
 
     def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
         others = float(np.interp(self.context.foresight, _FORESIGHTS, _OTHERS))
@@ -49,6 +48,8 @@ class TimeContext:
         weights |= {name: 0.7 if name == "context-shift" else 1.0 for name in held if name.startswith("context-")}
         found = self._calibrated(table, held, normal, weights)
         incident = thresholds.unlabelled_incident(found.scores, table.frame[TIME], normal)
+        if table.task.label == LABEL:  # only staff's marks label these rows, and what they dismissed is no incident
+            incident &= table.labels != 0
         return self._calibrated(table, held, normal & ~incident, weights) if incident.any() else found
 
     def _calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:

@@ -1,11 +1,11 @@
 """The daily profile: what training found for the room, and how each device has lately differed from it."""
 
 import datetime
+from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
-from homeroom.experts.context.medians import median
+from homeroom.experts.context.medians import median, middle, ordered, padded
 from homeroom.scoring.history import DAYS
 from homeroom.scoring.timeline import DAY, HOUR, QUARTER, Timeline, earlier, is_first
 
@@ -41,11 +41,11 @@ def at(line: Timeline, slots: np.ndarray, profile: np.ndarray, met: np.ndarray, 
 
 def fit(z: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """Medians by hour, then by quarter, then by kind of day. Each refines the last as far as its rows allow."""
-    every, profile = np.arange(2 * SLOTS), np.zeros((2 * SLOTS + 1, z.shape[1]))
-    z, slots = z[slots < 2 * SLOTS], slots[slots < 2 * SLOTS]
-    for cells in (every % SLOTS // 4, every % SLOTS, every // 4, every):
+    every, profile = np.arange(2 * SLOTS), np.zeros((2 * SLOTS + 1, z.shape[1]), np.float32)
+    z, slots = z[slots < 2 * SLOTS].astype(np.float32), slots[slots < 2 * SLOTS]
+    for cells in (every % SLOTS // 4, every % SLOTS, every // 4, every) if len(z) else ():
         profile[:-1] += _effects(z - profile[slots], cells[slots])[cells]
-    return profile
+    return profile.astype(float)
 
 
 def corrections(
@@ -89,14 +89,24 @@ def corrections(
 
 def _effects(rests: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """(2 * SLOTS, columns) each cell's median, shrunk by as much of the medians' spread as chance explains."""
-    groups = pl.DataFrame(rests, orient="row").fill_nan(None).group_by(cell=pl.Series(cells))
-    found = groups.agg(pl.all().median().fill_null(0), pl.all().count().name.suffix("n")).to_numpy()
-    medians, counts = np.zeros((2, 2 * SLOTS, rests.shape[1]))
-    medians[found[:, 0].astype(int)], counts[found[:, 0].astype(int)] = np.hsplit(found[:, 1:], 2)
+    medians, counts = np.zeros((2, 2 * SLOTS, rests.shape[1]), rests.dtype)
+    for chosen, members in _members(cells):
+        ascending, sizes = ordered(padded(rests).take(members, axis=0))
+        medians[chosen], counts[chosen] = np.nan_to_num(middle(ascending, sizes)), sizes
     filled = np.count_nonzero(counts, axis=0)
     spare = counts.sum(axis=0) - filled
     # Of one row, from the mean distance. Cells of a single row cannot tell chance from pattern.
-    chance = 2.5 * (np.nansum(np.abs(rests - medians[cells]), axis=0) / np.maximum(spare, 1)) ** 2
+    chance = 2.5 * (np.fmax(np.abs(rests - medians[cells]), 0).sum(axis=0) / np.maximum(spare, 1)) ** 2
     pattern = np.maximum((counts * medians**2).sum(axis=0) - filled * chance, 0) / np.maximum(counts.sum(axis=0), 1)
     worth = counts * pattern * (spare >= filled / 2)
     return medians * worth / (worth + chance + 1e-12)
+
+
+def _members(cells: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Cells of like size, and (cells, any) their rows, filled up with -1."""
+    order, sizes = np.argsort(cells.astype(np.uint8), kind="stable"), np.bincount(cells)
+    kinds = np.where(sizes * 8 > sizes.max(), 2, sizes > 0)
+    for chosen in filter(len, (np.flatnonzero(kinds == kind) for kind in (1, 2))):
+        turns = np.arange(sizes[chosen].max())
+        places = (np.cumsum(sizes) - sizes)[chosen, None] + turns
+        yield chosen, np.where(turns < sizes[chosen, None], order.take(places, mode="clip"), -1)

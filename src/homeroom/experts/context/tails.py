@@ -3,6 +3,7 @@
 import numpy as np
 
 from homeroom.experts.context.shoulders import SHOULDER
+from homeroom.scoring.folds import each_fold
 
 _LEVELS = np.array([SHOULDER, 0.95, 0.995])
 DEVIATES = np.array([0, 1.28, 1.96, 2.81])  # what a standard normal variable's size stays under, at 0 and each level
@@ -13,6 +14,16 @@ def fit(departures: np.ndarray, least: np.ndarray) -> np.ndarray:
     levels = np.minimum(_LEVELS, 1 - 2 / max(len(departures), 4))
     sizes = np.quantile(np.sort(np.fmax(np.abs(departures.T, order="C"), 0)), levels, axis=1)
     return np.maximum(np.vstack([0 * least, sizes]) + 0.02 * DEVIATES[:, None], least * DEVIATES[:, None])
+
+
+def held_out(departures: np.ndarray, tails: np.ndarray, folds: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """The deviates of training rows, each by the tails less what its own fold added to them."""
+    found, none = np.empty(departures.shape), np.zeros(departures.shape[1])
+    shares = np.diff(tails, axis=0) / np.diff(fit(departures[normal], none), axis=0)
+    for held in each_fold(folds):
+        steps = shares * np.diff(fit(departures[normal & ~held], none), axis=0)
+        found[held] = deviates(departures[held], np.cumsum([none, *steps], axis=0))
+    return found
 
 
 def deviates(departures: np.ndarray, tails: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def personal(
     """Go on training on one table, held to where it began by `pull`."""
     recipe, task = _recipe(training, table), encoder.task.name
     plan, rows = recipe.plan([encoder.task], rooms=1), {task: gather({0: table.narrowed(encoder.task)})}
-    own = Training(recipe, plan, SideBySide(recipe, rows, Gate(plan)))
+    own = Training(recipe, plan, SideBySide(recipe, {range(1): rows}, Gate(plan)))
     counted = replace(encoder, bins=replace(encoder.bins, count=len(table)), noise=0.0)
     objective = Objective(begin({task: SharedModel(counted, {EXPERT: state})}, rooms=1).public, own)
     iterate = Iterate(objective.vector())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from homeroom.campus.table import TIME, Table
+from homeroom.campus.table import PERSON, TIME, Table
 from homeroom.experts.contract import Expert
 from homeroom.experts.trees import boosting, growing
 from homeroom.experts.trees.growing import Trees
@@ -15,7 +15,8 @@ from homeroom.scoring import scale
 from homeroom.scoring.judges import FOLD, INCIDENT, Room, Views, is_normal, labelled_rows, latest
 from homeroom.scoring.scale import Scale
 
-_TREES = 64
+_TREES = 64  # for anomalies twice as many, since few trees would find a rare incident
+_FEW_PEOPLE, _NO_FOLD = 12, -2
 _MOST_ROWS = 8192
 _MOST_LEAVES = 512  # roughly, in a tree
 _FEWEST = 4
@@ -61,14 +62,21 @@ def _adapt(encoder: Encoder, state: SharedTrees, room: Room) -> SharedForest | N
 
 
 def _fit(room: Room) -> Forest | None:
-    """Each tree does without one fold's rows, so a fold's forest is a part of the room's."""
+    """A fold's forest is those of the room's trees that did without its rows."""
     if not _teaches(room.pooled):
         return None
     forest, omitted = room.once(_grown)
-    if not room.fold:
-        return forest
-    roots = forest.trees.roots[omitted == room.fold[1]]
+    whole = omitted == _NO_FOLD
+    roots = forest.trees.roots[omitted == room.fold[1] if room.fold else whole | ~whole.any()]
     return replace(forest, trees=replace(forest.trees, roots=roots)) if len(roots) else None
+
+
+def _omitted(room: Room) -> np.ndarray:
+    """(trees,) the fold that each does without. Where that is a large share of few people, others learn from all."""
+    count, people = _TREES * (2 if room.table.task.kind == "anomaly" else 1), room.table.frame[PERSON].n_unique()
+    if room.folds is None:
+        return np.full(count, _NO_FOLD)
+    return np.r_[np.full(count * (1 < people < _FEW_PEOPLE), _NO_FOLD), np.resize(np.unique(room.folds), count)]
 
 
 def _teaches(table: Table) -> bool:
@@ -87,8 +95,7 @@ def _grown(room: Room) -> tuple[Forest, np.ndarray]:
     else:
         classes = given.astype(int)
         outputs, labels = len(task.classes) or 2, Labels(classes, ones, len(table) / np.bincount(classes)[classes])
-    x, grown = _inputs(measure, table), growing.start(_TREES, outputs)
-    omitted = np.resize([0] if room.folds is None else np.unique(room.folds), _TREES)
+    x, grown = _inputs(measure, table), growing.start(len(omitted := _omitted(room)), outputs)
     chosen = table.frame[FOLD].to_numpy()[:, None] != omitted
     visits, fewest = growing.at_roots(grown, chosen), max(_FEWEST, 2 * len(x) // _MOST_LEAVES)
     for _ in range(growing.DEPTH):

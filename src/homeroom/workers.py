@@ -1,0 +1,80 @@
+"""A process for each further core. Fitting a room is many small steps, so threads would wait for the interpreter."""
+
+import importlib
+import os
+import queue
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from homeroom.cores import THREADS
+
+A = TypeVar("A")
+B = TypeVar("B")
+_JOBS_A_CORE = 10  # with fewer, starting a process takes longer than it saves
+_MOST = 16  # processes, each of which holds its own copy of the libraries
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+
+
+class Workers:
+    """This process and those that it has hired, which only compute: whatever is written is written here."""
+
+    def __init__(self, pool: Executor | None = None, hired: int = 0) -> None:
+        self._free: queue.SimpleQueue[Executor | None] = queue.SimpleQueue()
+        # Each has a second job waiting, so that it need not wait for this process between two.
+        places = [None, *[pool] * 2 * hired] if pool else [None] * THREADS
+        for place in places:
+            self._free.put(place)
+        self.threads = len(places)  # that keep them all busy
+
+    def run(self, work: Callable[[A], B], job: A) -> B:
+        """In whichever process is free. If that has been killed, as for want of memory, in this one."""
+        place = self._free.get()
+        try:
+            with suppress(BrokenExecutor):
+                if place:
+                    return place.submit(work, job).result()
+            return work(job)
+        finally:
+            self._free.put(place)
+
+
+@contextmanager
+def hired(jobs: float, module: str) -> Iterator[Workers]:
+    """Enough for so many small rooms. They import `module` at once, while this process goes on."""
+    pool, count = None, 0
+    if jobs >= 2 * _JOBS_A_CORE:
+        import multiprocessing
+
+        import loky  # it neither forks, which polars cannot bear, nor runs the caller's script again
+
+        count = min(loky.cpu_count(), int(jobs / _JOBS_A_CORE), _MOST) - 1
+        if count and not multiprocessing.current_process().daemon:  # which may have no children
+            with suppress(OSError, NotImplementedError):  # the system has no semaphores, or allows no more processes
+                pool = _started(loky.ProcessPoolExecutor, count, module)
+    try:
+        yield Workers(pool, count)
+    finally:
+        if pool:
+            pool.shutdown(kill_workers=True)
+
+
+def _started(kind: Any, count: int, module: str) -> Any:
+    pool = kind(count, initializer=_begin, initargs=(os.getpid(), module), env=_ONE_THREAD)
+    pool.submit(int)
+    return pool
+
+
+def _begin(parent: int, module: str) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    importlib.import_module(module)
