@@ -1,5 +1,6 @@
 """A process for each further core. Fitting a room is many small steps, so threads would wait for the interpreter."""
 
+import gc
 import importlib
 import os
 import queue
@@ -77,4 +78,7 @@ def _begin(parent: int, module: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    gc.disable()
     importlib.import_module(module)
+    gc.freeze()
+    gc.enable()

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 
 from homeroom.campus.settings import PrivacySettings
-from homeroom.models.vectors import Outer
+from homeroom.models.vectors import Marks, Outer
 from homeroom.privacy.clipping import NORMS, Source, Weighted, clipped_sum, median_norm
 from homeroom.privacy.gate import Contribution, Gate, Unbounded
 from homeroom.privacy.plan import make_plan
@@ -17,14 +16,16 @@ GATE = Gate(make_plan(PrivacySettings(), {"sum": (10**6, 1.0)}, 3, one_point=Tru
 
 def source(dense, left, right, people=None, weights=None):
     def vectors(rows):
-        found = {"dense": dense[rows], "sparse": sparse.csr_array(dense[rows]), "outer": Outer(left[rows], right[rows])}
+        marks = Marks(1 * (dense[rows] > 0), dense[rows], np.full(dense.shape[1], 2))
+        found = {"dense": dense[rows], "sparse": marks, "outer": Outer(left[rows], right[rows])}
         return found if weights is None else Weighted(found, weights[rows])
 
     return Source(vectors, np.full(len(dense), 0.3), people)
 
 
 def flat(dense, left, right):
-    return 0.3 * np.hstack([dense, dense, (left[..., None] * right[..., None, :]).reshape(len(dense), -1)])
+    by_sign = np.stack([dense.clip(max=0), dense.clip(0)], axis=2).reshape(len(dense), -1)
+    return 0.3 * np.hstack([dense, by_sign, (left[..., None] * right[..., None, :]).reshape(len(dense), -1)])
 
 
 def drawn(rng, rows, width):

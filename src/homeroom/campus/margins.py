@@ -119,6 +119,8 @@ def _is_aside(cells: dict[int, str], names: list[str]) -> bool:
 def _footer(body: pl.DataFrame, names: list[str], data: np.ndarray) -> np.ndarray:
     """The last rows, if they have words where the table has times and numbers, and do not pass for faulty readings."""
     found = np.zeros(body.height, bool)
+    if not len(data) or is_value(clean(body.item(int(data[-1]), 0) or "0").lower()):
+        return found
     top = body[data[: min(HEAD, (len(data) + 1) // 2)], : len(names)]
     valued = [i for i, column in enumerate(top) if 2 * sum(map(is_value, column.drop_nulls())) > len(top)]
     if not valued or usual_role(names[0])[0] in ("person", "device") or is_personal(names[0]):

@@ -1,5 +1,6 @@
 """The command line. It only parses and prints."""
 
+import gc
 import io
 import os
 import sys
@@ -49,6 +50,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage, and looking for it slows them by a fifth
     # Compiled local steps hold no rows and depend only on shapes, so later runs can use them again.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "homeroom"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
@@ -62,3 +64,5 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error.filename or 'The system'}: {error.strerror or error}. Mend that, then try again.")
+    finally:
+        gc.freeze()  # or the interpreter would search all libraries' objects for garbage as it ends

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from homeroom.models.shrinkage import reliability
-from homeroom.models.vectors import Sums, Vectors
+from homeroom.models.vectors import Marks, Sums, Vectors
 
 ZOOMS = 3
 LEVELS = np.linspace(0, 1, 65)
@@ -39,16 +39,11 @@ def vectors(bins: Bins, values: np.ndarray, classes: np.ndarray) -> Vectors:
 
     A column's buckets are: below the first edge, between each pair, above the last, and missing.
     """
-    from scipy import sparse  # scoring never needs it
-
-    starts, entries = _starts(bins), _entries(bins)
-    slots = np.empty((len(values), len(bins.edges) + 1), dtype=np.intp)
-    for column, edges in enumerate(bins.edges):
-        inside = np.searchsorted(edges, values[:, column]) + (values[:, column] == edges[0])
-        slots[:, column] = starts[column] + np.where(np.isnan(values[:, column]), len(edges) + 1, inside)
-    slots[:, -1] = starts[-1] + 1 + classes
-    marks = entries[slots.ravel()], slots.ravel(), np.arange(len(slots) + 1) * slots.shape[1]
-    return {"counts": sparse.csr_array(marks, shape=(len(slots), len(entries)))}
+    slots = np.empty((len(bins.edges) + 1, len(values)), dtype=np.intp)
+    for own, edges, column in zip(slots, bins.edges, values.T, strict=False):
+        own[:] = np.where(np.isnan(column), len(edges) + 1, np.searchsorted(edges, column) + (column == edges[0]))
+    slots[-1], starts, entries = 1 + classes, _starts(bins), _entries(bins)
+    return {"counts": Marks(slots.T, np.broadcast_to(entries[starts], slots.T.shape), np.diff([*starts, len(entries)]))}
 
 
 def update(bins: Bins, total: Sums, noise: float) -> Bins:

@@ -1,6 +1,6 @@
 """A vector for each row. Every shared model is fitted from sums of these, and the gate does the summing.
 
-A row's vector has named parts, each a dense (rows, ...) array, a sparse (rows, any) SciPy array or an `Outer`.
+A row's vector has named parts, each a (rows, ...) array, an `Outer` or `Marks`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -19,12 +19,19 @@ class Outer(NamedTuple):
     right: np.ndarray  # (rows, ..., b)
 
 
+class Marks(NamedTuple):
+    """Groups of slots side by side. In each group a row has a value in one slot and 0 in the others."""
+
+    slots: np.ndarray  # (rows, groups)
+    values: np.ndarray  # (rows, groups)
+    widths: np.ndarray  # (groups,)
+
+
 def squares(part: Any) -> np.ndarray:
     """(rows,) squared Euclidean norms."""
     if isinstance(part, Outer):
         return _over_rest(np.einsum("...i,...i", part.left, part.left) * np.einsum("...i,...i", part.right, part.right))
-    if not is_dense(part):
-        return _over_rest(part.multiply(part).sum(axis=1))
+    part = part.values if isinstance(part, Marks) else part
     return _over_rest(np.einsum("...i,...i", part, part) if part.ndim > 1 else part**2)
 
 
@@ -36,13 +43,16 @@ def weighted_sum(part: Any, weights: np.ndarray) -> np.ndarray:
     if isinstance(part, Outer):
         left = np.moveaxis(part.left, 0, -1)
         return left @ (np.moveaxis(part.right, 0, -1) * weights.astype(left.dtype)).mT
-    return np.moveaxis(part, 0, -1) @ weights.astype(part.dtype) if is_dense(part) else weights @ part
+    if isinstance(part, Marks):
+        places, terms = part.slots + np.cumsum(part.widths) - part.widths, part.values * weights[:, None]
+        return np.bincount(places.ravel(), terms.ravel(), part.widths.sum()).astype(float)
+    return np.moveaxis(part, 0, -1) @ weights.astype(part.dtype)
 
 
 def summed(vectors: Vectors, bound: float = np.inf) -> Sums:
     """For fitting within a room, which needs no gate. A row that is longer than `bound` is shortened to it."""
     first = next(iter(vectors.values()))
-    rows = (first.left if isinstance(first, Outer) else first).shape[0]
+    rows = len(first[0] if isinstance(first, tuple) else first)
     weights = 1 / np.maximum(norms(vectors) / bound, 1) if bound < np.inf else np.ones(rows)
     return {name: weighted_sum(part, weights) for name, part in vectors.items()}
 
@@ -52,10 +62,6 @@ def added(parts: Iterable[Sums]) -> Sums:
     for sums in parts:
         total |= {name: total[name] + value if name in total else value.astype(float) for name, value in sums.items()}
     return total
-
-
-def is_dense(part: Any) -> bool:
-    return isinstance(part, np.ndarray)
 
 
 def under(prefix: str, parts: Mapping[str, Any]) -> dict[str, Any]:

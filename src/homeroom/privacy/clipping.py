@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from homeroom.cores import side_by_side
-from homeroom.models.vectors import Outer, Sums, Vectors, added, is_dense, squares, under, weighted_sum
+from homeroom.models.vectors import Marks, Outer, Sums, Vectors, added, squares, under, weighted_sum
 
 NORMS = "@norms"  # two sums over people: of 1, and of tanh(log(norm / bound)), which is 0 at their smoothed median
 _NORMS_WEIGHT = 0.1
@@ -93,18 +93,18 @@ def _floating(part: Any) -> Any:
     """Squares of integers wrap around, and those of 16 bits are too coarse."""
     if isinstance(part, Outer):
         return Outer(*map(_floating, part))
-    part = part if hasattr(part, "tocsr") else np.asarray(part)
+    if isinstance(part, Marks):  # a slot beyond its group could meet the next group's
+        return Marks(part.slots.clip(0, part.widths - 1), _floating(part.values), part.widths)
+    part = np.asarray(part)
     return part if part.dtype in (np.float32, np.float64) else part.astype(float)
 
 
 def _only(part: Any, rows: np.ndarray) -> Any:
     if isinstance(part, Outer):
         return Outer(*(_only(side, rows) for side in part))
-    if is_dense(part):
-        return np.where(rows, part.T, 0).T
-    part = part.tocsr(copy=True)
-    part.data[~rows.repeat(np.diff(part.indptr))] = 0
-    return part
+    if isinstance(part, Marks):
+        return part._replace(values=_only(part.values, rows))
+    return np.where(rows, part.T, 0).T
 
 
 def _of_people(blocks: dict[str, _Block], people: dict[str, np.ndarray], bound: float) -> tuple[Sums, Sums]:
@@ -127,11 +127,15 @@ def _of_people(blocks: dict[str, _Block], people: dict[str, np.ndarray], bound: 
 
 def _squares_of_sums(part: Any, factors: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     """(count,) the squared norm of each person's sum."""
+    if isinstance(part, Marks):
+        found = np.zeros(count)
+        for slots, values, width in zip(part.slots.T, part.values.T, part.widths, strict=True):
+            found += squares(np.bincount(places * width + slots, values * factors, count * width).reshape(count, width))
+        return found
     if not isinstance(part, Outer):
-        from scipy import sparse
-
-        by_person = sparse.csr_array((factors, (places, np.arange(len(places)))), (count, len(places)))
-        return squares(by_person @ (part.reshape(len(places), -1) if is_dense(part) else part))
+        firsts = np.flatnonzero(np.diff(places, prepend=-1))
+        sums = np.add.reduceat(part.reshape(len(places), -1) * factors[:, None], firsts)
+        return np.bincount(places[firsts], squares(sums), count)
     turns = np.arange(len(places)) - np.searchsorted(places, places)
     rows, scales = np.zeros((count, turns.max() + 1), np.intp), np.zeros((count, turns.max() + 1), part.right.dtype)
     rows[places, turns], scales[places, turns] = np.arange(len(places)), factors
