@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 A = TypeVar("A")
 B = TypeVar("B")
 THREADS = min(os.cpu_count() or 1, 4)
+_ALONE = ContextVar("alone", default=False)
 
 # glibc hands large blocks back to the system at once, and faulting them in again would double the time of our work on
 # arrays. Once a block of this size has been freed, it keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
@@ -26,9 +28,19 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _POOLS.limit(limits=1, user_api="blas")
 
 
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For work in this thread, while the other cores have work of their own."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
+
+
 def side_by_side(work: Callable[[A], B], items: Sequence[A], threads: int = THREADS) -> Iterator[B]:
     """The results, in the order of the items. After an error, items that have not begun are dropped."""
-    if len(items) < 2:
+    if len(items) < 2 or _ALONE.get():
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads)

@@ -1,5 +1,6 @@
 """Keeping more rooms' rows than memory should hold."""
 
+import math
 import os
 import pickle
 import tempfile
@@ -13,19 +14,19 @@ from homeroom.errors import HomeroomError
 
 K = TypeVar("K")
 V = TypeVar("V")
-HELD = 128 << 20  # bytes that a shelf keeps in memory
+HELD = 128 << 20  # bytes, after which a shelf keeps no further value in memory
 
 
 class Shelf:
     """Holds the first values in memory, and further ones in a temporary file that has no name and ends with it."""
 
-    def __init__(self) -> None:
-        self._free, self._lock = HELD, threading.Lock()
+    def __init__(self, *, bounded: bool = True) -> None:
+        self._free, self._lock = HELD if bounded else math.inf, threading.Lock()
         self._file: IO[bytes] | None = None
 
     def put(self, value: V, size: int) -> Callable[[], V]:
         """Returns what fetches the value, which takes `size` bytes."""
-        if size <= self._free:
+        if self._free > 0:
             self._free -= size
             return partial(_itself, value)
         try:

@@ -12,9 +12,8 @@ from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from homeroom.cores import THREADS
+from homeroom.cores import THREADS, on_one_core
 
-A = TypeVar("A")
 B = TypeVar("B")
 _JOBS_A_CORE = 10  # with fewer, starting a process takes longer than it saves
 _MOST = 16  # processes, each of which holds its own copy of the libraries
@@ -30,18 +29,24 @@ class Workers:
         places = [None, *[pool] * 2 * hired] if pool else [None] * THREADS
         for place in places:
             self._free.put(place)
+        self._hired = bool(pool)
         self.threads = len(places)  # that keep them all busy
 
-    def run(self, work: Callable[[A], B], job: A) -> B:
+    def run(self, work: Callable[..., B], *job: Any) -> B:
         """In whichever process is free. If that has been killed, as for want of memory, in this one."""
         place = self._free.get()
         try:
             with suppress(BrokenExecutor):
                 if place:
-                    return place.submit(work, job).result()
-            return work(job)
+                    return place.submit(_on_one_core, work, *job).result()
+            return _on_one_core(work, *job) if self._hired else work(*job)
         finally:
             self._free.put(place)
+
+
+def _on_one_core(work: Callable[..., B], *job: Any) -> B:
+    with on_one_core():
+        return work(*job)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`score`: new rows through each room's model."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -9,24 +10,29 @@ from typing import Any
 
 import polars as pl
 
+from homeroom import extensions
 from homeroom.api.options import Given, overridden, settings_for
 from homeroom.api.stages import Observer, each, unobserved
 from homeroom.campus.export import write_table
 from homeroom.campus.files import SUFFIX
 from homeroom.campus.layout import is_foreign, is_scored
-from homeroom.campus.loading import Source, load_campus, load_table
+from homeroom.campus.loading import Source, load_campus, load_table, size_of
 from homeroom.campus.settings import AlertSettings, Settings
-from homeroom.campus.table import Note, Table
+from homeroom.campus.table import Note, Table, Tables
 from homeroom.episodes import files
 from homeroom.episodes.air import ranking
-from homeroom.episodes.files import Outcome
+from homeroom.episodes.files import Outcome, Place
 from homeroom.errors import HomeroomError
 from homeroom.reporting import digests, listing
 from homeroom.runs.run import Run
 from homeroom.scoring.history import remembered
+from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.verdicts import Verdicts, verdicts
 from homeroom.storage import changing, is_taken, write_file, writing
+from homeroom.workers import Workers, hired
 
+_PART = 2**15  # rows
+_TABLES_A_JOB, _BYTES_A_JOB = 5, 1_500_000  # that take as long to score as a small room does to fit
 _REFRESH = "Run `homeroom refresh` on a campus with enough of its rows."
 
 
@@ -78,12 +84,20 @@ def score(
     if out is not None:
         _check_out(Path(out), campus, run, overwrite=overwrite)
     chosen = _with_budget(settings_for(run.manifest.settings, campus, settings), budget, episodes_per_day)
-    with changing(run=run.folder) if remember else nullcontext():
-        return _score(run, campus, out, chosen, remember, observe)
+    count, size = size_of(campus)
+    jobs = count / _TABLES_A_JOB + size / _BYTES_A_JOB
+    with changing(run=run.folder) if remember else nullcontext(), hired(jobs, __name__) as workers:
+        return _score(run, campus, out, chosen, remember, observe, workers)
 
 
 def _score(
-    run: Run, campus: Source, out: str | Path | None, chosen: Settings, remember: bool, observe: Observer
+    run: Run,
+    campus: Source,
+    out: str | Path | None,
+    chosen: Settings,
+    remember: bool,
+    observe: Observer,
+    workers: Workers,
 ) -> Scored:
     loaded = load_campus(campus, chosen, known=run.manifest.campus, for_scoring=True)
     notes, places = list(loaded.notes), []
@@ -99,9 +113,7 @@ def _score(
             f"Name rooms as in training. {_REFRESH}"
         )
 
-    results = each(
-        "Scoring", lambda place: _judge(run, place[0], loaded.tables[place[0]][place[1]], chosen), places, observe
-    )
+    results = _judge_all(run, loaded.tables, places, chosen, Workers() if extensions.are_loaded() else workers, observe)
     frames: dict[str, dict[str, pl.DataFrame]] = {}
     scored = Scored({}, {}, notes, partial(files.outcomes, run, loaded.tables, frames, chosen), chosen)
     for (room, task), (frame, _) in zip(places, results, strict=True):
@@ -155,7 +167,7 @@ def score_rows(
     settings = _with_budget(run.manifest.settings, budget, episodes_per_day)
     with changing(run=run.folder) if remember else nullcontext():
         table, _ = load_table(rows, run.manifest.campus.task_of(room, task), settings)
-        frame, learnt = _judge(run, room, table, settings)
+        frame, learnt = verdicts(*_case(run, room, table, settings))
         if remember:
             _remember(run, room, learnt)
     return _like(rows, frame)
@@ -187,13 +199,35 @@ def _has_model(run: Run, room: str, task: str) -> bool:
     return task in run.manifest.campus.rooms.get(room, ()) and run.cell(room, task).model is not None
 
 
-def _judge(run: Run, room: str, table: Table, settings: Settings) -> Verdicts:
+def _judge_all(
+    run: Run, tables: Tables, places: list[Place], settings: Settings, workers: Workers, observe: Observer
+) -> list[Verdicts]:
+    """Without time context rows are judged each by itself, so a long table is dealt out in parts."""
+    parts, found = list[tuple[Place, slice]](), defaultdict[Place, list[Verdicts]](list)
+    for room, task in places:
+        model, rows = run.cell(room, task).model, max(len(tables[room][task]), 1)
+        size = rows if model and model.memory else _PART
+        parts += [((room, task), slice(first, first + size)) for first in range(0, rows, size)]
+
+    def judge(part: tuple[Place, slice]) -> Verdicts:
+        (room, task), rows = part
+        return workers.run(verdicts, *_case(run, room, tables[room][task].take(rows), settings))
+
+    for (place, _), part in zip(parts, each("Scoring", judge, parts, observe, workers.threads), strict=True):
+        found[place].append(part)
+    return [Verdicts(pl.concat(part.frame for part in own), own[0].learnt) for own in found.values()]
+
+
+def _case(
+    run: Run, room: str, table: Table, settings: Settings
+) -> tuple[RoomModel, Table, AlertSettings, Table | None]:
+    """What `verdicts` takes."""
     model = run.cell(room, table.task.name).model
     assert model is not None
-    model = model.with_holidays(settings.holidays)
-    if model.memory:
-        model.memory.check(table)
-    return verdicts(model, table, settings.alerts, run.history(room, table) if model.memory else None)
+    if not model.memory:
+        return model, table, settings.alerts, None
+    model.memory.check(table)
+    return model.with_holidays(settings.holidays), table, settings.alerts, run.history(room, table)
 
 
 def _remember(run: Run, room: str, learnt: Table | None) -> None:

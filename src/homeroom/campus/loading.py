@@ -87,7 +87,7 @@ def load_campus(
             f"{FILE_NAME} has [tasks.{absent[0]}], but no room has {absent[0]}.csv. "
             f"Add the file, or remove the task.{suggestion(absent[0], parts)}"
         )
-    shelf, shelved = Shelf(), dict[str, dict[str, Callable[[], Table]]]()
+    shelf, shelved = Shelf(bounded=not for_scoring), dict[str, dict[str, Callable[[], Table]]]()
     unread: list[NoReadings] = []
     for name, by_room in parts.items():
         if known and for_scoring and name not in known_tasks:

@@ -16,6 +16,7 @@ from homeroom.models.vectors import Outer, Sums, Vectors
 FLOOR = 1e-3  # the least variance in any direction, in standardised units
 _COUNT, _MEAN = 0.25, 0.4  # how much of a row's unit norm goes to its count and its offset; the rest is its scatter
 _REACH = 1.5  # an ordinary row's squared distance from its component, for each column
+_FAINT = -30  # the log of a share that adds nothing; smaller ones would underflow, which is slow
 _RESIZING = 0.1  # the variance of the factor by which a pass truly changes a component's size
 
 
@@ -47,10 +48,12 @@ class Mixture:
         return np.log(self.weights) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
 
     @cached_property
-    def conditionals(self) -> tuple[np.ndarray, np.ndarray]:
-        """What turns a whitened offset into each value's z-score given the others, over √2; and log 1/σ of those."""
-        precisions = np.linalg.norm(self.whiteners, axis=2)
-        return (self.whiteners / precisions[:, :, None] / 2**0.5).astype(np.float32), np.log(precisions, dtype="f")
+    def conditionals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What turns a whitened offset into each value's z-score given the others, over √2; then log 1/σ of those, as
+        (components, columns, 1), and σ, as (columns, components)."""
+        precisions = np.linalg.norm(self.whiteners, axis=2, keepdims=True)
+        found = self.whiteners / precisions / 2**0.5, np.log(precisions), 1 / precisions[:, :, 0].T
+        return found[0].astype(np.float32), found[1].astype(np.float32), found[2].astype(np.float32)
 
 
 def standard(columns: int) -> Mixture:
@@ -95,27 +98,23 @@ def surprise(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Both are up to a constant. The second is half a squared z-score where one component explains the row.
     """
-    offsets, (directions, log_precisions) = whitened(mixture, z).mT, mixture.conditionals
+    offsets, (directions, log_precisions, deviations) = whitened(mixture, z).mT, mixture.conditionals
     logs = _logs(mixture, np.einsum("kcr,kcr->kr", offsets, offsets))
-    best = logs.max(axis=0)
-    shares = np.exp(logs - best)
+    logs -= (best := logs.max(axis=0))
+    shares = np.exp(np.maximum(logs, _FAINT))
     # Near the best component's, the logs are small enough for 32 bits, in which `exp` is several times faster.
-    without_value = np.square(directions @ offsets.astype(np.float32, copy=False))
-    without_value += (logs - best).astype(np.float32)[:, None]
-    without_value -= log_precisions[:, :, None]
-    with_value = np.log(np.exp(-log_precisions.T) @ shares)
-    return -best - np.log(shares.sum(axis=0)), (_log_sum(without_value) - with_value).T
+    terms = directions @ offsets.astype(np.float32, copy=False)
+    terms *= terms
+    terms += logs.astype(np.float32, copy=False)[:, None]
+    terms -= log_precisions
+    terms -= (most := terms.max(axis=0))
+    without_value = np.exp(np.maximum(terms, _FAINT, out=terms), out=terms).sum(axis=0)
+    return -best - np.log(shares.sum(axis=0)), (most + np.log(without_value / (deviations @ shares))).T
 
 
 def _logs(mixture: Mixture, squares: np.ndarray) -> np.ndarray:
     """(components, rows) log of weight times density, from squared distances."""
     return mixture.peaks[:, None].astype(squares.dtype) - squares / 2
-
-
-def _log_sum(logs: np.ndarray) -> np.ndarray:
-    best = logs.max(axis=0)
-    # Smaller terms add nothing, and underflow is slow.
-    return best + np.log(np.exp((logs - best).clip(-60)).sum(axis=0))
 
 
 def without(mixture: Mixture, sums: Sums, rows: float) -> Mixture:
@@ -154,7 +153,7 @@ def _expected(mixture: Mixture, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     """The whitened offsets, and (components, rows) their squared lengths and the responsibilities."""
     offsets = whitened(mixture, z)
     logs = _logs(mixture, squares := np.einsum("krc,krc->kr", offsets, offsets))
-    shares = np.exp((logs - logs.max(axis=0)).clip(-30))
+    shares = np.exp(np.maximum(logs - logs.max(axis=0), _FAINT))
     return offsets, squares, shares / shares.sum(axis=0)
 
 

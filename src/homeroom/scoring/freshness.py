@@ -32,7 +32,7 @@ def kept_up(
     if not is_normal(added).all():
         return None
     scores = model.scores(added, history)
-    expected = model.normal.threshold(alerts).rate * len(added)
+    expected = model.normal.rate(alerts) * len(added)
     if np.sum(scores.values[scores.first :] > model.normal.cut(alerts)) > 2 * expected + 2 * expected**0.5:
         return None
     if not (scores.trail and history):

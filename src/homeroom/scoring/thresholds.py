@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -31,15 +32,25 @@ class NormalScores:
 
     def cut(self, alerts: AlertSettings) -> float:
         """Alerts less than an hour apart are one episode, so there are no more episodes than hours with an alert."""
-        if alerts.episodes_per_day and len(self.hours):
-            return _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), passed=0)
-        return _cut(self.rows, alerts.budget, _PASSED + 1)
+        if (asked := (alerts.budget, alerts.episodes_per_day)) not in self._cuts:
+            self._cuts[asked] = (
+                _cut(self.hours, alerts.episodes_per_day * self.days / len(self.hours), passed=0)
+                if alerts.episodes_per_day and len(self.hours)
+                else _cut(self.rows, alerts.budget, _PASSED + 1)
+            )
+        return self._cuts[asked]
+
+    @cached_property
+    def _cuts(self) -> dict[tuple[float, float | None], float]:
+        return {}
+
+    def rate(self, alerts: AlertSettings) -> float:
+        """The share of normal rows that is expected to raise an alert."""
+        return self._rank(self.cut(alerts)) / (len(self.rows) + 1)
 
     def shortfall(self, alerts: AlertSettings) -> float | None:
         """The rate to expect, where it is above the budget because the rows are so few."""
-        places = len(self.rows) + 1
-        rate = self._rank(self.cut(alerts)) / places
-        coarse = (_PASSED + 1) / 2 / places > alerts.budget
+        rate, coarse = self.rate(alerts), (_PASSED + 1) / 2 / (len(self.rows) + 1) > alerts.budget
         return rate if coarse and rate > alerts.budget else None
 
     def threshold(self, alerts: AlertSettings) -> Threshold:
@@ -49,7 +60,7 @@ class NormalScores:
         # The share of new rows above the k-th highest of n follows Beta(k, n + 1 - k).
         rank = self._rank(value)
         low, high = betaincinv(rank, max(len(self.rows) + 1 - rank, 1), [0.05, 0.95])
-        return Threshold(value, float(rank / (len(self.rows) + 1)), float(low), float(high))
+        return Threshold(value, self.rate(alerts), float(low), float(high))
 
     def _rank(self, value: float) -> int:
         return len(self.rows) - int(np.searchsorted(self.rows, value, side="right")) + 1
