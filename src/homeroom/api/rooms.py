@@ -40,23 +40,19 @@ def refresh(
         run.reopen()
         chosen = settings_for(run.manifest.settings, campus, settings)
         loaded = load_campus(campus, chosen, known=run.manifest.campus)
-        refit(run, loaded, observe, workers, set(run.places) if full else ())
+        refit(run, loaded, observe, workers, full=full)
     return run
 
 
 def workers_for(campus: Source) -> AbstractContextManager[Workers]:
     """They start while the campus is read."""
     count, size = size_of(campus)
-    return hired_for(count + size / _BYTES_A_JOB)
+    return hired(count + size / _BYTES_A_JOB, cells.__name__)
 
 
-def hired_for(jobs: float) -> AbstractContextManager[Workers]:
-    return hired(jobs, cells.__name__)
-
-
-def refit(run: Run, loaded: Campus, observe: Observer, workers: Workers, stale: Container[tuple[str, str]]) -> None:
-    """The caller holds the run's lock, and did so when it read the campus. No `stale` room and task's model stands."""
-    before, standing = run.manifest, {place for place in run.places if place not in stale}
+def refit(run: Run, loaded: Campus, observe: Observer, workers: Workers, *, full: bool = False) -> None:
+    """The caller holds the run's lock, and did so when it read the campus."""
+    before, standing = run.manifest, set(() if full else run.places)
     rooms = {
         room: tuple(sorted({*before.campus.rooms.get(room, ()), *loaded.schema.rooms.get(room, ())}))
         for room in sorted({*before.campus.rooms, *loaded.schema.rooms})

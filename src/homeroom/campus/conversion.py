@@ -2,8 +2,10 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import lru_cache, reduce
 
+import numpy as np
 import polars as pl
 
 from homeroom.campus import quantities
@@ -154,10 +156,10 @@ def _frame(
     dtypes = dict.fromkeys([*(number.name for number in task.numbers), LABEL], pl.Float64())
     others = {TIME: pl.Datetime("us", sheet.settings.timezone), GROUP: pl.Int32()}
     return pl.DataFrame(
-        {
-            name: _nulls(dtypes.get(name) or others.get(name, pl.String()), len(sheet)) if column is None else column
-            for name, column in (columns | roles).items()
-        }
+        [
+            (_nulls(dtypes.get(name) or others.get(name, pl.String()), len(sheet)) if one is None else one).alias(name)
+            for name, one in (columns | roles).items()
+        ]
     )
 
 
@@ -189,43 +191,51 @@ def _values(sheet: Sheet, column: pl.Series, problem: str, *, binary: bool = Fal
     return values.fill_null(translate(column, truths.get, pl.Float64)) if truths else values
 
 
-def _warming_up(sheet: Sheet, own: dict[str, pl.Series], task: Task) -> pl.Series | None:
+def _warming_up(sheet: Sheet, own: dict[str, pl.Series], task: Task) -> np.ndarray | None:
     """The rows in which CO2 or humidity is a failed 0. A sensor that is warming up gives 0 °C with it."""
     zeros = [
-        (sheet.numbers(own[number.name]).values == 0).fill_null(False)
+        sheet.numbers(own[number.name]).values.to_numpy() == 0
         for number in task.numbers
         if number.quantity in ("co2", "humidity") and 0 in number.failed and number.name in own
     ]
     return reduce(operator.or_, zeros) if zeros else None
 
 
+@lru_cache(maxsize=64)
+def _no_number(task: str, binary: bool) -> str:
+    return (
+        f"is not {'true or false' if binary else 'a number'}, as this column is in task {task!r}. Correct the cell, "
+        f'list it under `missing` in {FILE_NAME}, or train with the column\'s `type` set to "category".'
+    )
+
+
 def _readings(
-    sheet: Sheet, column: pl.Series | None, task: Task, number: Number, warming: pl.Series | None
+    sheet: Sheet, column: pl.Series | None, task: Task, number: Number, warming: np.ndarray | None
 ) -> pl.Series | None:
     if column is None:
         return None
-    problem = (
-        f"is not {'true or false' if number.type == 'boolean' else 'a number'}, as this column is in task "
-        f"{task.name!r}. Correct the cell, list it under `missing` in {FILE_NAME}, or train with the column's "
-        '`type` set to "category".'
-    )
-    values = _values(sheet, column, problem, binary=number.type == "boolean")
+    binary = number.type == "boolean"
+    values = _values(sheet, column, _no_number(task.name, binary), binary=binary)
     missing = [code for text in sheet.settings.missing if (code := parse_number(text, ".")) is not None]
     if not (missing or number.failed):
         return values
     scale = number.scale and (quantities.scale_of(column.name) or number.scale)
-    failed = values.is_in([*missing, *(code for code in number.failed if scale == number.scale or code < 0)])
+    failed = _among(values, [*missing, *(code for code in number.failed if scale == number.scale or code < 0)])
     if scale and warming is not None:
-        failed |= warming & values.is_in([0.0, 32.0] if scale == "°F" else [0.0])
+        failed |= warming & _among(values, [0.0, 32.0] if scale == "°F" else [0.0])
     if scale and number.scale and scale != number.scale:
         values = pl.Series(quantities.converted(values, scale, number.scale), nan_to_null=True)
-        failed |= values.is_in(list(number.failed))
+        failed |= _among(values, number.failed)
         sheet.notes.append(f"converted {column.name!r} to {number.scale}")
-    if count := failed.sum():
-        sheet.failed[number.name] = failed.fill_null(False)
+    if count := np.count_nonzero(failed):
+        sheet.failed[number.name] = pl.Series(failed)
         sheet.notes.append(f"failed readings of {column.name!r}, read as missing: {count:,}")
-        return values.set(failed.fill_null(False), None)
+        return values.set(sheet.failed[number.name], None)
     return values
+
+
+def _among(values: pl.Series, codes: Sequence[float]) -> np.ndarray:
+    return (values.to_numpy() == np.reshape(codes, (-1, 1))).any(axis=0)
 
 
 def _match(sheet: Sheet, column: pl.Series, values: tuple[str, ...]) -> pl.Series:

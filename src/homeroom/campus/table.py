@@ -52,8 +52,8 @@ class Table:
     @cached_property
     def numbers(self) -> np.ndarray:
         """(rows, numbers), NaN where missing."""
-        names = [number.name for number in self.task.numbers]
-        return self.frame[names].to_numpy(order="c") if names else np.empty((len(self), 0))
+        columns = [self.frame.get_column(number.name).to_numpy() for number in self.task.numbers]
+        return np.ascontiguousarray(np.array(columns, float).reshape(len(columns), len(self)).T)
 
     @cached_property
     def categories(self) -> list[Coded]:

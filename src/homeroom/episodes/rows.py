@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from homeroom.campus.table import DEVICE, PERSON, TIME, Table
+from homeroom.campus.table import PERSON, TIME, Table
 from homeroom.episodes.episode import UNTIMED, digest
-from homeroom.scoring.timeline import SERIES
+from homeroom.scoring.timeline import keys_of
 
 SECONDS = pl.col(TIME).dt.epoch("us") / 1e6  # since 1970
 
@@ -26,21 +26,17 @@ class Rows:
     @classmethod
     def of(cls, table: Table, *, timed: bool) -> "Rows":
         """Those with a time, or those without; but none that was emptied for want of consent."""
-        frame, task = table.frame, table.task
-        ordered = frame.select(
-            SERIES,
-            time=SECONDS,
-            clock=pl.col(TIME).dt.replace_time_zone(None).dt.epoch("us") / 1e6,
-            place=pl.int_range(pl.len()),
-        )
-        kept = frame[TIME].is_not_null() == timed
-        if task.identity and (nobody := frame[PERSON].is_null() & frame[DEVICE].is_null()).any():
-            kept &= ~(nobody & pl.Series(table.blank))
-        ordered = ordered.filter(kept).sort("series", "time", maintain_order=True)
-        names = ordered["series"].unique(maintain_order=True).to_list()
-        times, clocks = (ordered[name].fill_null(UNTIMED).to_numpy() for name in ("time", "clock"))
-        who = ordered["series"].rle_id().to_numpy().astype(np.int64)
-        return cls(table, ordered["place"].to_numpy(), who, times, clocks, list(map(digest, names)), names)
+        keys = keys_of(table.frame)
+        kept = keys.timed == timed
+        if table.task.identity and keys.names[:1] == [""]:
+            kept &= ~((keys.series == 0) & table.blank)
+        places = np.flatnonzero(kept)
+        places = places[np.lexsort((keys.times[places], keys.series[places]))]
+        present, who = np.unique(keys.series[places], return_inverse=True)
+        names, times = [keys.names[one] for one in present], np.full((2, len(places)), UNTIMED, float)
+        if timed:
+            times = np.array([keys.times[places], table.local_times[places]]) / 1e6
+        return cls(table, places, who, times[0], times[1], list(map(digest, names)), names)
 
     def __len__(self) -> int:
         return len(self.places)

@@ -8,9 +8,11 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 from pathlib import Path
 
 from homeroom.api.options import settings_for
+from homeroom.api.rooms import workers_for
 from homeroom.api.stages import Observer, unobserved
 from homeroom.campus.cells import person_id
 from homeroom.campus.export import write_table
@@ -19,6 +21,7 @@ from homeroom.campus.names import listing
 from homeroom.campus.people import is_distinctive, is_mangled
 from homeroom.campus.schema import Schema
 from homeroom.campus.settings import Settings
+from homeroom.cores import side_by_side
 from homeroom.episodes.store import FOLDER
 from homeroom.errors import HomeroomError
 from homeroom.privacy.accounting import guessing_odds
@@ -101,14 +104,16 @@ class Erasure:
 
         Rooms may be watched meanwhile. Each waits only while its own files are replaced.
         """
-        with changing(run=self.run, campus=self.campus):
+        with changing(run=self.run, campus=self.campus), workers_for(self.campus) as workers:
             self.erase()
             if self.run.exists():
-                refit(Run(self.run), self.campus, self.doubtful, self.request.people, observe)
+                refit(Run(self.run), self.campus, self.doubtful, self.request.people, observe, workers)
             if not self.request.ids:
                 return []
             files, doubts = (path for root in self._roots for own in survey.walk(root, []) for path in own), self.doubts
-            return [path for path in files if path in doubts or mentions(path, self.request.ids)]
+            paths = list(files)
+            spelt = side_by_side(lambda path: path in doubts or mentions(path, self.request.ids), paths)
+            return list(compress(paths, spelt))
 
     def erase(self) -> None:
         """The files alone, without fitting the rooms again. The caller holds the locks."""

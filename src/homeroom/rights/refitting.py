@@ -19,10 +19,16 @@ from homeroom.federation.in_memory import InMemory
 from homeroom.runs import manifest as manifests
 from homeroom.runs.run import Run, Shared
 from homeroom.storage import writing
+from homeroom.workers import Workers
 
 
-def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], people: People, observe: Observer) -> None:
-    """Fit again each room whose rows have changed. A `doubtful` model that no rows are left to replace is dropped."""
+def refit(
+    run: Run, campus: Path, doubtful: list[tuple[str, str]], people: People, observe: Observer, workers: Workers
+) -> None:
+    """A model stands only if every row that it has had is still there.
+
+    A `doubtful` one that no rows are left to replace is dropped.
+    """
     _without_names(run, people, doubtful)
     settings = settings_for(run.manifest.settings, campus, None)
     loaded = load_campus(campus, settings, known=run.manifest.campus) if places_of(campus, run) else None
@@ -34,8 +40,7 @@ def refit(run: Run, campus: Path, doubtful: list[tuple[str, str]], people: Peopl
         run.save_shared(_learnt_again(run.manifest.settings.training, loaded, observe) if loaded else Shared({}, ()))
         run.manifest = run.manifest.model_copy(update={"together": tuple(run.shared.models)})
     if loaded:
-        with rooms.hired_for(len(doubtful)) as workers:
-            rooms.refit(run, loaded, observe, workers, set(doubtful))
+        rooms.refit(run, loaded, observe, workers)
     else:
         run.manifest.write(run.folder)
 

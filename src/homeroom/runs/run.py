@@ -66,7 +66,7 @@ class Run:
         self._recall_consent()
         self._cells: dict[tuple[str, str], Cell] = {}
         self._outlines: dict[tuple[str, str], Cell] = {}
-        self._histories: dict[tuple[str, str], tuple[object, pl.DataFrame]] = {}  # each with its file's stamp
+        self._histories: dict[tuple[str, str], tuple[object, Table]] = {}  # each with its file's stamp
 
     @property
     def places(self) -> list[tuple[str, str]]:
@@ -127,18 +127,20 @@ class Run:
             return None
         if place not in self._histories or self._histories[place][0] != version:  # `forget` may have changed it
             try:
-                self._histories[place] = version, pl.read_parquet(io.BytesIO(path.read_bytes()))
+                frame = pl.read_parquet(io.BytesIO(path.read_bytes()))
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh`.") from error
-        frame = (self._histories[place] if cached else self._histories.pop(place))[1]
-        frame = frame if frame.schema[TIME] == (dtype := like.frame[TIME].dtype) else frame.cast({TIME: dtype})
-        return Table(like.task, str(path), frame, pl.DataFrame())
+            self._histories[place] = version, Table(like.task, str(path), frame, pl.DataFrame())
+        found, dtype = (self._histories[place] if cached else self._histories.pop(place))[1], like.frame[TIME].dtype
+        if found.task is like.task and found.frame[TIME].dtype == dtype:
+            return found
+        return replace(found, task=like.task, frame=found.frame.cast({TIME: dtype}))
 
     def save_history(self, room: str, history: Table, *, cached: bool = True) -> None:
         history.frame.write_parquet(content := io.BytesIO())
         self._write(path := self.history_path(room, history.task.name), content.getvalue())
         if cached:
-            self._histories[room, history.task.name] = stamp(path), history.frame
+            self._histories[room, history.task.name] = stamp(path), history
 
     def history_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "history.parquet")

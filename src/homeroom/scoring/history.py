@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import TIME, Table
-from homeroom.scoring.timeline import DAY, QUARTER, SERIES, is_first
+from homeroom.scoring.timeline import DAY, QUARTER, SERIES, is_first, keys_of
 
 _DAY, _OFF, _SCORE = "@day:number", "@day:off", "@score:blended"  # among the columns that scoring keeps for a row
 _STRETCH = 1 << 20  # readings
@@ -20,20 +20,24 @@ def remembered(history: Table | None, table: Table) -> Table:
     frame = table.frame
     if history:
         old = history.frame
-        if (old[TIME] >= frame[TIME].min()).any() if frame[TIME].count() else False:
+        first, last = (one.get_column(TIME).to_physical() for one in (frame, old))
+        if first.count() and last.count() and last.max() >= first.min():  # type: ignore[operator]
             old = old.join(frame, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti", maintain_order="left")
-        frame = pl.concat([old, frame], how="vertical" if old.columns == frame.columns else "diagonal")
+        frame = old.vstack(frame) if old.columns == frame.columns else pl.concat([old, frame], how="diagonal")
     # Without rechunking, a feed's history would gain a chunk with each batch.
-    return Table(table.task, table.source, frame.filter(_needed(frame)).rechunk(), pl.DataFrame())
+    both = Table(table.task, table.source, frame.rechunk(), pl.DataFrame())
+    return both if (needed := _needed(both)).all() else both.take(np.flatnonzero(needed))
 
 
 def earlier_than(history: Table | None, table: Table) -> Table | None:
     """Each device's history up to its first row in `table`."""
     if not history:
         return None
-    firsts = table.frame.group_by(SERIES).agg(pl.col(TIME).min())
-    first = SERIES.replace_strict(firsts["series"], firsts[TIME], default=None)
-    wanted = history.frame.select((pl.col(TIME) < first).fill_null(False)).to_series()
+    (_, series, times, timed), count = keys_of(history.frame, table.frame), len(history)
+    firsts = np.full(series.max() + 1, last := np.iinfo(np.int64).max)
+    np.minimum.at(firsts, series[count:], np.where(timed, times, last)[count:])
+    first = firsts[series[:count]]
+    wanted = timed[:count] & (times[:count] < first) & (first < last)
     return history if wanted.all() else replace(history, frame=history.frame.filter(wanted))
 
 
@@ -45,7 +49,7 @@ def before(history: Table | None, table: Table) -> tuple[Table | None, Table | N
     if _SCORE not in frame.columns:
         return None, remembered(None, replace(history, frame=frame.select(table.frame.columns)))
     if not frame[_SCORE].has_nulls():
-        return replace(history, frame=frame), None
+        return history, None
     others = frame.filter(pl.col(_SCORE).is_null()).select(table.frame.columns)
     return replace(history, frame=frame.drop_nulls(_SCORE)), replace(history, frame=others)
 
@@ -60,15 +64,18 @@ def stretches(table: Table) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(turns[order])) + 1)
 
 
-def _needed(frame: pl.DataFrame) -> np.ndarray:
+def _needed(table: Table) -> np.ndarray:
     """(rows,) Each device's last rows are needed, and its samples on its last working days and days off."""
-    time = pl.col(TIME)
-    day, off = time.dt.replace_time_zone(None).dt.epoch("s") // DAY, time.dt.weekday() > 5
-    if _DAY in frame.columns:  # scoring knows the holidays and the wall clock
-        day, off = pl.coalesce(_DAY, day), pl.coalesce(pl.col(_OFF) > 0, off)
-    keys = frame.select(SERIES.rank("dense"), seconds=time.dt.epoch("s"), day=day, off=off, time=time)
-    keys = keys.with_row_index().drop_nulls().sort("series", "time", maintain_order=True).drop("time")
-    rows, series, seconds, days, is_off = (column.to_numpy() for column in keys)
+    frame, keys = table.frame, keys_of(table.frame)
+    days, is_off = (
+        frame.get_column(name).to_numpy() if name in frame else np.full(len(frame), np.nan) for name in (_DAY, _OFF)
+    )
+    if (np.isnan(days) & keys.timed).any():  # where scoring has kept them, they follow the holidays and the wall clock
+        plain = table.local_times // (DAY * 10**6)
+        days, is_off = np.where(np.isnan(days), plain, days), np.where(np.isnan(is_off), (plain + 3) % 7 >= 5, is_off)
+    rows = np.lexsort((keys.times, keys.series))
+    rows = rows[keys.timed[rows]]
+    series, seconds, days, is_off = keys.series[rows], keys.times[rows] // 10**6, days[rows], is_off[rows] > 0
     needed = np.zeros(len(frame), bool)
     needed[rows[np.searchsorted(series, series, side="right") - np.arange(len(rows)) <= ROWS]] = True
     for kind in (is_off, ~is_off):

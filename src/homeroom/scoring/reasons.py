@@ -50,17 +50,21 @@ def explain(model: RoomModel, scores: Scores, rows: np.ndarray, threshold: float
 
 def beyond_limits(table: Table) -> pl.Series | None:
     """For each row, the absolute limits that it breaks, or null. They hold whatever the room has learnt as normal."""
+    numbers = table.task.numbers
+    if not any(number.limits for number in numbers):
+        return None
+    low, high = np.reshape([number.limits or (-np.inf, np.inf) for number in numbers], (-1, 2)).T
+    if not ((table.numbers < low) | (table.numbers > high)).any():
+        return None
     said = [
         pl.when(broken).then(pl.concat_str(pl.lit(f"{number.name} is "), pl.col(number.name), pl.lit(f", {words}")))
-        for number in table.task.numbers
+        for number in numbers
         if number.limits
         for broken, words in (
             (pl.col(number.name) < number.limits[0], f"below the limit of {number.limits[0]:g}"),
             (pl.col(number.name) > number.limits[1], f"above the limit of {number.limits[1]:g}"),
         )
     ]
-    if not said:
-        return None
     return table.frame.select(pl.concat_str(said, separator="; ", ignore_nulls=True).replace("", None)).to_series()
 
 

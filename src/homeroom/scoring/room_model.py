@@ -48,5 +48,5 @@ class RoomModel:
 
     def offsets(self, table: Table) -> np.ndarray:
         """(rows,) A row of no known group has none."""
-        groups = table.frame[GROUP].fill_null(-1).to_numpy()
+        groups = np.nan_to_num(table.frame[GROUP].to_numpy(), nan=-1).astype(int)
         return np.r_[self.group_offsets, 0][np.where(groups < len(self.group_offsets), groups, -1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,33 @@ from homeroom.scoring import offsets
 SERIES = pl.coalesce(DEVICE, PERSON, pl.lit("")).alias("series")
 HOUR, DAY = 3600, 86_400  # seconds
 QUARTER = 900  # a device's first row in each quarter of an hour is its sample, on which all slow estimates rest
+_NO_TIME = np.iinfo(np.int64).min  # as NumPy has it
 _LONGEST_GAP = 3 * HOUR  # a longer one, such as a night or a holiday, counts as this much observed time
+
+
+class Keys(NamedTuple):
+    names: list[str]  # the values of `SERIES`, ascending
+    series: np.ndarray  # for each row, the place of its own among them
+    times: np.ndarray  # microseconds since 1970; lower than any where it has none
+    timed: np.ndarray
+
+
+def keys_of(*frames: pl.DataFrame) -> Keys:
+    """Of one frame after another. For the few rows of a live batch, a query of polars would take many times as long."""
+    names, times = list[str](), []
+    for frame in frames:
+        device, person, time = map(frame.get_column, (DEVICE, PERSON, TIME))
+        own = device.to_list()
+        names += (
+            [one or other or "" for one, other in zip(own, person.to_list(), strict=True)]
+            if device.has_nulls()
+            else own
+        )
+        times.append(time.to_numpy().view(np.int64))
+    ranks, joined = {name: rank for rank, name in enumerate(sorted(set(names)))}, np.concatenate(times)
+    return Keys(
+        list(ranks), np.fromiter(map(ranks.__getitem__, names), np.intp, len(names)), joined, joined != _NO_TIME
+    )
 
 
 class Timeline:
@@ -30,21 +57,16 @@ class Timeline:
         self._past, self._kept = past.frame if past else table.frame.clear(), dict[str, np.ndarray]()
         self._blocks: dict[tuple[int, int], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         self.all_kept: dict[str, np.ndarray] = {}  # what `kept` last gave for each name
-        keys = pl.concat([frame[[DEVICE, PERSON, TIME]] for frame in (self._past, self.table.frame)])
-        keys = keys.select(SERIES, TIME)
-        self._order = keys.select(pl.arg_sort_by("series", TIME, maintain_order=True)).to_series().to_numpy()
-        name, time = pl.col("series"), pl.col(TIME)
-        found = keys[self._order].select(
-            # A row without a time has no place in its device's series, so it stands alone.
-            starts=name.ne_missing(name.shift()) | time.is_null() | time.shift().is_null(),
-            timed=time.is_not_null(),
-            seconds=time.dt.epoch("s").fill_null(0),
-            local=time.dt.replace_time_zone(None).dt.epoch("s").fill_null(0),
-        )
-        self.starts, self.timed, self.seconds, self.local = (column.to_numpy() for column in found)
+        keys, local = keys_of(self._past, self.table.frame), self.table.local_times
+        local = np.concatenate([past.local_times, local]) if past else local
+        self._order = np.lexsort((keys.times, keys.series))
+        self.timed, self.seconds = keys.timed[self._order], (keys.times // 10**6 * keys.timed)[self._order]
+        self.local = (np.nan_to_num(local) // 10**6).astype(np.int64)[self._order]
+        # A row without a time has no place in its device's series, so it stands alone.
+        self.starts = is_first(keys.series[self._order], self.timed) | ~self.timed
         self.series = np.cumsum(self.starts)
-        places = np.empty(len(keys), np.intp)
-        places[self._order] = np.arange(len(keys))
+        places = np.empty(len(self), np.intp)
+        places[self._order] = np.arange(len(self))
         self.new = places[len(self._past) :]  # in the order of their table
         self.numbers = self._joined([number.name for number in table.task.numbers], self.table.numbers)
         self.summer = np.zeros(len(self.new), int)  # seconds by which the wall clock has changed since training
@@ -102,7 +124,8 @@ class Timeline:
 
     def learnt(self) -> Table:
         """The new rows with what was kept for them."""
-        frame = self.table.frame.hstack(pl.DataFrame(self._kept))
+        values, rows = pl.Series(np.concatenate(list(self._kept.values()))), len(self.table)
+        frame = self.table.frame.hstack([values.slice(i * rows, rows).alias(name) for i, name in enumerate(self._kept)])
         return Table(self.table.task, self.table.source, frame, pl.DataFrame())
 
     def _columns(self, what: str, names: Sequence[str] | None) -> list[str]:

@@ -41,10 +41,10 @@ class Mixtures:
     def judge(self, table: Table) -> Views:
         z, columns = _points(self.task, self.encoding, table), len(self.task.numbers)
         rows, readings = zip(*(mixtures.surprise(mixture, z) for mixture in self.normal), strict=True)
-        views = {"mixtures": (surprise := np.mean(rows, axis=0))}
+        views = {"mixtures": (surprise := np.add.reduce(rows, dtype=float) / len(rows))}
         if columns:
             # One wrong reading among many hardly moves the density of the whole row.
-            views["mixtures-reading"] = np.mean(readings, axis=0)[:, :columns].max(axis=1).astype(float)
+            views["mixtures-reading"] = np.add.reduce(readings)[:, :columns].max(axis=1).astype(float) / len(rows)
         if self.incidents:
             likeness = surprise - mixtures.surprise(self.incidents, z)[0]
             views[f"mixtures{INCIDENT}"] = np.arcsinh(likeness / 10)
