@@ -17,7 +17,7 @@ import polars as pl
 from speed import HOMEROOM, timed
 
 SIZES = {"small": (3, 3), "large": (6, 15)}  # rooms, and days of history
-COMMANDS = ("simulate", "import", "init", "refresh", "evaluate", "report", "audit", "forget")
+COMMANDS = ("simulate", "import", "init", "evaluate", "report", "audit")
 TASK = "band"  # the one that is imported, and audited
 READ = "import sys, pathlib, polars as pl\nfor path in pathlib.Path(sys.argv[1]).glob('*/*.csv'): pl.read_csv(path)"
 SPLIT = """
@@ -59,12 +59,9 @@ def measure(work, rooms, days, wanted):
             timed(HOMEROOM, "audit", work / "audited", "--out", work / "audit"),
             None,
         )
-    person = pl.read_csv(train / "roster.csv", infer_schema=False)[0, 0]
     on_a_run = {
-        "refresh": (rows, train),
         "evaluate": (test_rows, test),
         "report": (test_rows, "--test", test, "--out", work / "report.html"),
-        "forget": (rows, train, "--person", person, "--yes"),
     }
     if on_a_run.keys() & wanted:
         yield "train", rows, timed(HOMEROOM, "train", train, "--out", run), None

@@ -32,13 +32,17 @@ def drawn(shape, rng, rows=40):
     targets = rng.normal(0, 2, (rows, shape.outputs))
     for head in shape.split(targets)[shape.labels < 2 : 2]:
         head[:] = rng.dirichlet(np.ones(head.shape[1]), rows)
-    supervised = rng.uniform(0.1, 2, rows) * (rng.random(rows) < 0.5)
+    supervised = rng.uniform(0.1, 2, rows) * (rng.random(rows) < 0.5) * (shape.labels > 0)
     return parameters, Batch(
         rng.normal(0, 0.2, (rows, shape.inputs)), targets, rng.random((rows, shape.columns)) < 0.9, supervised
     )
 
 
-@pytest.mark.parametrize("shape", [Shape(3, 0, 2, True), Shape(2, 32, 3, False), Shape(3, 0, 1, False, hidden=0)])
+@pytest.mark.parametrize(
+    "shape",
+    [Shape(3, 0, 2, True), Shape(2, 32, 3, False)]
+    + [Shape(3, 0, labels, denoises, hidden=0) for labels, denoises in ((1, False), (3, False), (2, True), (0, True))],
+)
 def test_fast_clipping_equals_clipping_each_rows_own_gradient(shape):
     parameters, batch = drawn(shape, np.random.default_rng(0))
     fast, formed = (
@@ -110,11 +114,10 @@ def test_each_class_gets_its_share_of_rows_though_clipping_undoes_its_weight(tmp
     assert said == pytest.approx(test["label"].mean(), abs=0.05)
 
 
-def test_only_a_command_that_trains_a_network_loads_jax(tmp_path):
-    campus = campuses.write(tmp_path / "campus")
-    homeroom.train(campus, tmp_path / "run")
+def test_only_a_command_that_trains_hidden_layers_loads_jax(tmp_path):
+    campuses.write(tmp_path / "campus")
     code = (
-        "import sys, homeroom as h; h.score('run', 'campus'); h.refresh('run', 'campus');"
+        "import sys, homeroom as h; h.train('campus', 'run'); h.score('run', 'campus'); h.refresh('run', 'campus');"
         "h.train({r: {'air': f'campus/{r}/air.csv'} for r in ('room-0', 'room-1', 'room-2')}, 'air');"
         "assert 'network' in h.Run('run').cell('room-0', 'pose').model.panel.shared and h.Run('air').manifest.together;"
         "assert 'jax' not in sys.modules"

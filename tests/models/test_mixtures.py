@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
@@ -59,3 +61,13 @@ def test_a_components_size_is_found_under_noise_that_hides_its_shape():
     sums = summed(mixtures.vectors(start, rng.normal(0, 0.6, (600, 30))))
     noisy = {name: part + rng.normal(0, 4, part.shape) for name, part in sums.items()}
     assert np.trace(mixtures.update(start, noisy, 4.0).covariances[0]) / 30 == pytest.approx(0.36, abs=0.12)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 6), st.sampled_from([0, 0.2]))
+def test_a_rooms_sums_are_those_of_the_vectors_that_the_gate_would_get(seed, columns, gaps):
+    rng = np.random.default_rng(seed)
+    z = np.where(rng.random((50, columns)) < gaps, np.nan, rng.standard_t(2, (50, columns)))
+    mixture = mixtures.grown(mixtures.standard(columns), rng.normal(size=(3, columns)))
+    found = mixtures.sums(mixture, z, 3.0)
+    for name, expected in summed(mixtures.vectors(mixture, z), 3.0).items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-9)

@@ -2,10 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 import campuses
 import pytest
+from scipy import special
 
 import homeroom
 from homeroom import HomeroomError
 from homeroom.campus.settings import PrivacySettings
+from homeroom.privacy import accounting
 from homeroom.privacy.accounting import cost_of, epsilon_of
 from homeroom.privacy.ledger import FILE_NAME, Entry, Ledger, ledger_of
 
@@ -85,3 +87,8 @@ def test_settings_name_one_ledger_for_every_terms_folder_and_a_new_one_is_pointe
         False,
     ]
     assert f"ε = {epsilon_of(ledger.spent_this_year(), 1e-5):.2f}" in said[1]
+
+
+@pytest.mark.parametrize("x", [-400, -36, -34, -8, -1, 0, 3, 40])
+def test_the_normal_tail_is_scipys(x):
+    assert accounting._log_cdf(x) == pytest.approx(special.log_ndtr(x), rel=1e-12, abs=1e-15)
