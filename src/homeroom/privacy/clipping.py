@@ -139,8 +139,10 @@ def _squares_of_sums(part: Any, factors: np.ndarray, places: np.ndarray, count: 
     turns = np.arange(len(places)) - np.searchsorted(places, places)
     rows, scales = np.zeros((count, turns.max() + 1), np.intp), np.zeros((count, turns.max() + 1), part.right.dtype)
     rows[places, turns], scales[places, turns] = np.arange(len(places)), factors
-    left, right = (np.moveaxis(side[rows], 1, -2) for side in part)  # (people, ..., their rows, any)
-    right *= np.expand_dims(scales, (*range(1, right.ndim - 2), -1))
+    # Where everyone has equally many rows, they need no copy.
+    sides = (side.reshape(*rows.shape, *side.shape[1:]) if rows.size == len(places) else side[rows] for side in part)
+    left, right = (np.moveaxis(side, 1, -2) for side in sides)  # (people, ..., their rows, any)
+    right = right * np.expand_dims(scales, (*range(1, right.ndim - 2), -1))
     a, b = left.shape[-1], right.shape[-1]
     if a * b < rows.shape[1] * (a + b):
         return squares(right.mT @ left)

@@ -6,7 +6,6 @@ from functools import reduce
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtrit
 
 from homeroom.campus.schema import Task
 from homeroom.campus.table import GROUP, Table
@@ -29,6 +28,8 @@ class Gain:
     @property
     def margin(self) -> float | None:
         """Half of Student's 95% interval for the mean gain."""
+        from scipy.special import stdtrit  # slow to import, and most reports have no labels
+
         rooms = len(self.rooms)
         return float(stdtrit(rooms - 1, 0.975) * self.gains.std(ddof=1) / rooms**0.5) if rooms > 1 else None
 
