@@ -66,11 +66,12 @@ def hired(jobs: float, module: str) -> Iterator[Workers]:
         yield Workers(pool, count)
     finally:
         if pool:
-            pool.shutdown(kill_workers=True)
+            pool.shutdown(wait=False)
 
 
 def _started(kind: Any, count: int, module: str) -> Any:
-    pool = kind(count, initializer=_begin, initargs=(os.getpid(), module), env=_ONE_THREAD)
+    # On Windows a process cannot tell that its parent has gone, so it also leaves when it has long been idle.
+    pool = kind(count, timeout=600, initializer=_begin, initargs=(os.getpid(), module), env=_ONE_THREAD)
     pool.submit(int)
     return pool
 

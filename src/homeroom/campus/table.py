@@ -122,6 +122,15 @@ class Table:
             vars(taken)["categories"] = [Coded(values, codes[rows]) for values, codes in self.categories]
         return taken
 
+    def with_numbers(self, numbers: np.ndarray) -> "Table":
+        """With these (rows, numbers) in place of its own."""
+        columns, gaps = {column.name: column for column in self.frame.get_columns()}, np.isnan(numbers).any(axis=0)
+        for number, values, has_gaps in zip(self.task.numbers, np.array(numbers.T, order="C"), gaps, strict=True):
+            columns[number.name] = pl.Series(number.name, values, nan_to_null=bool(has_gaps))
+        changed = replace(self, frame=pl.DataFrame(list(columns.values())))
+        vars(changed)["numbers"] = numbers
+        return changed
+
     def followed_by(self, other: "Table | None") -> "Table":
         """Both tables' readings in this one's columns, without what is carried or marked as held."""
         if other is None:

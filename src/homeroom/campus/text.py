@@ -40,9 +40,11 @@ def unreadable(path: Path, error: BaseException) -> HomeroomError:
 
 def detect_encoding(data: bytes) -> str:
     """chardet's answer on the distinct words outside ASCII, since thousands of digits would swamp its statistics."""
-    import chardet  # slow to import, and UTF-8 never needs it
+    if data.isascii():
+        return "utf-8"
+    import chardet  # slow to import
 
-    words = dict.fromkeys(word[0] for word in islice(_WORD.finditer(b"" if data.isascii() else data), _MOST_WORDS))
+    words = dict.fromkeys(word[0] for word in islice(_WORD.finditer(data), _MOST_WORDS))
     return codecs.lookup(chardet.detect(b" ".join(words), include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from homeroom.models.quantiles import quantiles
 from homeroom.models.shrinkage import reliability
 from homeroom.scoring.judges import INCIDENT, Views, is_of_incidents
 from homeroom.scoring.panel import SHARED
@@ -91,7 +92,7 @@ def for_anomalies(normal: Views, weights: Mapping[str, float]) -> Blend:
 def _rarity(normal: np.ndarray, weight: float) -> Rarity:
     levels = _LEVELS if len(normal) >= 100 else _LEVELS[:2]
     apart = 0.02 * np.arange(len(levels))  # for a view that hardly varies
-    return Rarity(weight, np.quantile(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
+    return Rarity(weight, quantiles(normal, levels) + apart, -np.log(2 * (1 - levels)) / np.log(5))
 
 
 def for_labels(weights: Mapping[str, float], trust: float) -> Blend:

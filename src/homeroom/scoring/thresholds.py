@@ -67,6 +67,8 @@ class NormalScores:
 
 
 def keep(scores: np.ndarray, times: pl.Series) -> NormalScores:
+    if not times.count():
+        return NormalScores(np.sort(scores), np.empty(0), 0.0)
     timed = pl.DataFrame({"score": scores, "hour": times.dt.epoch("s") // 3600}).drop_nulls()
     hours = timed.group_by("hour").max()
     days = _observed(hours["hour"].sort().to_numpy()) / 24

@@ -1,13 +1,13 @@
 """How far a room trusts the shared judges: one number, from how well its held-out rows are judged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from homeroom.campus.table import Table
 from homeroom.models.features import one_hot
+from homeroom.models.quantiles import quantiles
 from homeroom.models.shrinkage import reliability
 from homeroom.scoring.judges import normal_rows, thinned
 
@@ -51,13 +51,12 @@ def planted(held: Table, rest: Table) -> Table:
     turns = rng.random(table.numbers.shape)
     pushed = (turns == turns.min(axis=1, keepdims=True)) | (turns < 0.5 / turns.shape[1])
     numbers = table.numbers + _FAULT * spreads * rng.standard_normal(turns.shape) * pushed
-    columns = pl.DataFrame(numbers, [number.name for number in table.task.numbers], orient="row", nan_to_null=True)
-    return replace(table, frame=table.frame.with_columns(columns))
+    return table.with_numbers(numbers)
 
 
 def recall(normal: np.ndarray, odd: np.ndarray) -> float:
     """The mean over false-alert rates from 1% to 10%."""
-    return float(np.mean(odd[:, None] > np.quantile(normal, 1 - _FALSE_ALERTS)))
+    return float(np.mean(odd[:, None] > quantiles(normal, 1 - _FALSE_ALERTS)))
 
 
 def squared_error(said: np.ndarray, table: Table) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from homeroom.experts.context.shoulders import SHOULDER
+from homeroom.models.quantiles import quantiles
 from homeroom.scoring.folds import each_fold
 
 _LEVELS = np.array([SHOULDER, 0.95, 0.995])
@@ -12,9 +13,7 @@ DEVIATES = np.array([0, 1.28, 1.96, 2.81])  # what a standard normal variable's 
 def fit(departures: np.ndarray, least: np.ndarray) -> np.ndarray:
     """(DEVIATES, columns) the sizes at 0 and at each level. No column gets a deviation under `least`."""
     levels = np.minimum(_LEVELS, 1 - 2 / max(len(departures), 4))
-    ascending, places = np.sort(np.fmax(np.abs(departures.T, order="C"), 0)).T, levels * (len(departures) - 1)
-    low, high = ascending[places.astype(int)], ascending[np.ceil(places).astype(int)]
-    sizes = low + (places % 1)[:, None] * (high - low)
+    sizes = quantiles(np.fmax(np.abs(departures.T, order="C"), 0), levels)
     return np.maximum(np.vstack([0 * least, sizes]) + 0.02 * DEVIATES[:, None], least * DEVIATES[:, None])
 
 
