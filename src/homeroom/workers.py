@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -72,7 +72,14 @@ def hired(jobs: float, module: str) -> Iterator[Workers]:
 def _started(kind: Any, count: int, module: str) -> Any:
     # On Windows a process cannot tell that its parent has gone, so it also leaves when it has long been idle.
     pool = kind(count, timeout=600, initializer=_begin, initargs=(os.getpid(), module), env=_ONE_THREAD)
-    pool.submit(int)
+
+    def start() -> None:
+        if os.name == "posix":  # they inherit this, so Ctrl-C reaches only the command, even while they start
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        pool.submit(int)
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(start).result()
     return pool
 
 
