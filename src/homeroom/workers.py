@@ -75,6 +75,9 @@ def _started(kind: Any, count: int, module: str) -> Any:
 
     def start() -> None:
         if os.name == "posix":  # they inherit this, so Ctrl-C reaches only the command, even while they start
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # which would undo it later
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         pool.submit(int)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from homeroom.episodes import kept
 from homeroom.federation.public import SharedModel
 from homeroom.runs import archive
 from homeroom.runs.run import Basis, Cell
-from homeroom.scoring import fitting, freshness, replay
+from homeroom.scoring import fitting, replay
 from homeroom.scoring.faults import faults
 from homeroom.scoring.fitting import Unfit
+from homeroom.scoring.freshness import Standing, kept_up
 from homeroom.scoring.judges import Room, latest
 from homeroom.scoring.panel import Panel
 from homeroom.scoring.room_model import RoomModel
@@ -43,35 +44,41 @@ class Done(NamedTuple):
 
 
 def work(job: Job) -> Done:
-    """The model stands if rows have only been added, and `freshness` finds nothing to learn from them."""
-    room, table, before, history = job.room, job.table, job.before, job.history
-    order = table.frame[TIME].arg_sort(nulls_last=True).to_numpy() if table.frame[TIME].count() else slice(None)
-    hashes, notes, found = table.frame.hash_rows().to_numpy(), list(job.notes), None
-
-    def digest(rows: np.ndarray | slice) -> str:
-        return hashlib.sha256(job.circumstances + table.task.model_dump_json().encode() + hashes[rows].data).hexdigest()
-
-    order = np.arange(len(table))[order]
-    if before and before.model and before.basis and before.basis.digest == digest(np.sort(order[: before.rows])):
-        added = table.take(np.sort(order[before.rows :]))
-        found = freshness.kept_up(before.model, before.basis.rows, table, added, job.settings.alerts, history)
-    if before and before.basis and found:
-        model, history, fitted = before.model, found.history, before.basis.rows
+    room, table, before, notes = job.room, job.table, job.before, list(job.notes)
+    hashes = table.frame.hash_rows().to_numpy()
+    if before and before.basis and (standing := _standing(job, before, hashes)):
+        model, history, fitted = before.model, standing.history, before.basis.rows
     else:
+        before, fitted = None, len(table)
         try:
-            model, fitted = fit_room(table, job.settings, job.shared, job.others), len(table)
+            model = fit_room(table, job.settings, job.shared, job.others)
         except Unfit as why:
-            model, fitted = None, 0
+            model = None
             notes.append(Note(room, table.task.name, f"no model from these {len(table)} rows: {why}"))
-        history = replay.for_new_model(model, history, table) if model and model.memory else None
+        history = replay.for_new_model(model, job.history, table) if model and model.memory else None
     notes += _remarks(room, table, job.shared, model)
-    cell = Cell(model, len(table), tuple(notes), Basis(fitted, digest(slice(None))))
-    unchanged = before and found and replace(cell, model=None) == replace(before, model=None)
+    cell = Cell(model, len(table), tuple(notes), Basis(fitted, _digest(job, hashes)))
+    unchanged = before and (cell.notes, cell.basis) == (before.notes, before.basis)
     return Done(
         None if unchanged else archive.to_bytes(cell),
         kept.learnt(table, job.settings),
         None if history is job.history else history,
     )
+
+
+def _standing(job: Job, before: Cell, hashes: np.ndarray) -> Standing | None:
+    """A model stands if rows have only been added, and there is little to learn from them."""
+    table, times = job.table, job.table.frame[TIME]
+    order = times.arg_sort(nulls_last=True).to_numpy() if times.count() else np.arange(len(table))
+    earlier, added = np.sort(order[: before.rows]), np.sort(order[before.rows :])
+    if not (before.model and before.basis and before.basis.digest == _digest(job, hashes[earlier])):
+        return None
+    return kept_up(before.model, before.basis.rows, table, table.take(added), job.settings.alerts, job.history)
+
+
+def _digest(job: Job, hashes: np.ndarray) -> str:
+    """Another release of polars may hash rows otherwise, which costs only a new fit."""
+    return hashlib.sha256(job.circumstances + job.table.task.model_dump_json().encode() + hashes.tobytes()).hexdigest()
 
 
 def fit_room(table: Table, settings: Settings, shared: SharedModel | None, others: Sequence[Table] = ()) -> RoomModel:

@@ -87,7 +87,6 @@ def fit_rooms(
     told = defaultdict[str | None, list[Note]](list)
     for note in notes:
         told[note.room].append(note)
-    told.default_factory = None
     circumstances = hashlib.sha256(
         (version("homeroom") + settings.model_dump_json(exclude={"privacy"})).encode() + run.shared_digest()
     ).digest()
