@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -44,6 +45,8 @@ _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may ye
 _BRIEF = 60.0  # seconds of absence for which a forgotten session alone raises no episode
 _KEEP = "Check that the broker queues QoS 0 messages, and keeps its queue when it stops."
 _MALFORMED = "a malformed message was skipped. The metric homeroom_readings_total counts them."
+# Threads that score at once hand the interpreter to and fro at every small step, which takes longer than the steps.
+_JUDGING = threading.Lock()
 _log = logging.getLogger("homeroom.live")
 
 
@@ -124,7 +127,8 @@ class Room:
         batches = {task: self._feeds[task].admit(found, now, counts[task]) for task, found in arrivals.items()}
         for task, batch in batches.items():
             if len(batch):
-                self._judge(task, batch, now)
+                with _JUDGING:
+                    self._judge(task, batch, now)
         # Episodes go first: a reading that is on disk counts as a replay, and would never raise its alert again.
         self._announce(now)
         for task, batch in batches.items():

@@ -37,7 +37,7 @@ class Scorer:
         self.model = model.with_holidays(self._settings.holidays) if model else None
         if self.model and self.model.memory:
             table = self._read(self._task, recorded or [pl.DataFrame(schema={self._columns.time: pl.String})])
-            self._history = replay.caught_up(self.model, run.history(room, table), table)
+            self._history = replay.caught_up(self.model, run.history(room, table, cached=False), table)
 
     def judge(self, batch: Batch) -> tuple[Table, pl.DataFrame | None]:
         """The rows, and their scored rows if there is a model."""
