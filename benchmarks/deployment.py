@@ -150,7 +150,7 @@ def compare(scratch, options):
 def _peak(pid):
     try:
         return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-    except (OSError, IndexError):  # it has just ended
+    except OSError, IndexError:  # it has just ended
         return 0
 
 

@@ -3,9 +3,9 @@
     python benchmarks/live.py [--readings 1000000] [--rate 5000] [--task iot ...] [--rooms 1] [--narrow]
 
 Simulated rooms' readings go through a Mosquitto on loopback, at QoS 1, to a default model with every expert. The
-watcher, with a thread for each room as in `serve`, has the first core to itself; the broker and the sender share the others. A reading's delay runs from the moment
-that it was due to be sent until it has been scored and is on disk. The peer is a bare client on the same core, which
-only parses and acknowledges the same messages. It needs Linux, and takes about 2 + readings / rate / 60 minutes.
+watcher, with a thread for each room as in `serve`, has the first core to itself; the broker and the sender share the
+others. A reading's delay runs from the moment that it was due to be sent until it has been scored and is on disk. The
+peer is a bare client on the same core, which only parses and acknowledges the same messages. It needs Linux.
 """
 
 import argparse

@@ -5,14 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-A = TypeVar("A")
-B = TypeVar("B")
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(os.process_cpu_count() or 1, 4)
 _ALONE = ContextVar("alone", default=False)
 
 # glibc hands large blocks back to the system at once, and faulting them in again would double the time of our work on
@@ -38,7 +35,7 @@ def on_one_core() -> Iterator[None]:
         _ALONE.reset(token)
 
 
-def side_by_side(work: Callable[[A], B], items: Sequence[A], threads: int = THREADS) -> Iterator[B]:
+def side_by_side[A, B](work: Callable[[A], B], items: Sequence[A], threads: int = THREADS) -> Iterator[B]:
     """The results, in the order of the items. After an error, items that have not begun are dropped."""
     if len(items) < 2 or _ALONE.get():
         yield from map(work, items)
@@ -50,6 +47,6 @@ def side_by_side(work: Callable[[A], B], items: Sequence[A], threads: int = THRE
         pool.shutdown(cancel_futures=True)
 
 
-def in_chunks(work: Callable[[slice], B], rows: int, size: int) -> list[B]:
+def in_chunks[B](work: Callable[[slice], B], rows: int, size: int) -> list[B]:
     """`work` on each stretch of so many rows. Small ones keep their arrays in the processor's cache."""
     return list(side_by_side(work, [slice(first, first + size) for first in range(0, max(rows, 1), size)]))

@@ -1,12 +1,10 @@
 """Experts, networks and methods from other packages, by name."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from homeroom.campus.names import suggestion
 from homeroom.errors import HomeroomError
 
-T = TypeVar("T")
 GROUP = "homeroom.extensions"  # of entry points
 _registered: dict[str, object] = {}
 
@@ -21,7 +19,7 @@ def are_loaded() -> bool:
     return bool(_registered)
 
 
-def find(name: str, built_in: Mapping[str, T], kind: type[T]) -> T:
+def find[T](name: str, built_in: Mapping[str, T], kind: type[T]) -> T:
     """An entry point's code is imported only when its name is asked for."""
     if name in built_in:
         return built_in[name]

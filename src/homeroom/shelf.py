@@ -8,12 +8,10 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from homeroom.errors import HomeroomError
 
-K = TypeVar("K")
-V = TypeVar("V")
 HELD = 128 << 20  # bytes, after which a shelf keeps no further value in memory
 
 
@@ -24,7 +22,7 @@ class Shelf:
         self._free, self._lock = HELD if bounded else math.inf, threading.Lock()
         self._file: IO[bytes] | None = None
 
-    def put(self, value: V, size: int) -> Callable[[], V]:
+    def put[V](self, value: V, size: int) -> Callable[[], V]:
         """Returns what fetches the value, which takes `size` bytes."""
         if self._free > 0:
             self._free -= size
@@ -50,11 +48,11 @@ class Shelf:
             return pickle.load(file)
 
 
-def _itself(value: V) -> V:
+def _itself[V](value: V) -> V:
     return value
 
 
-class Fetched(Mapping[K, V]):
+class Fetched[K, V](Mapping[K, V]):
     """A mapping that keeps no value, but fetches it whenever it is asked for."""
 
     def __init__(self, fetchers: Mapping[K, Callable[[], V]]) -> None:

@@ -85,7 +85,7 @@ class Lease:
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, FileLock(folder / "lock", thread_local=False)
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Lease:
         """As soon as no command has borrowed the folder."""
         room = self.folder.parent
         with writing(self.folder):

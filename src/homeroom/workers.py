@@ -10,11 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from homeroom.cores import THREADS, on_one_core
 
-B = TypeVar("B")
 _JOBS_A_CORE = 10  # with fewer, starting a process takes longer than it saves
 _MOST = 16  # processes, each of which holds its own copy of the libraries
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
@@ -32,7 +31,7 @@ class Workers:
         self._hired = bool(pool)
         self.threads = len(places)  # that keep them all busy
 
-    def run(self, work: Callable[..., B], *job: Any) -> B:
+    def run[B](self, work: Callable[..., B], *job: Any) -> B:
         """In whichever process is free. If that has been killed, as for want of memory, in this one."""
         place = self._free.get()
         try:
@@ -44,7 +43,7 @@ class Workers:
             self._free.put(place)
 
 
-def _on_one_core(work: Callable[..., B], *job: Any) -> B:
+def _on_one_core[B](work: Callable[..., B], *job: Any) -> B:
     with on_one_core():
         return work(*job)
 

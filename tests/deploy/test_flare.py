@@ -62,7 +62,7 @@ def greet(client, server, port):
         with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 60), server_hostname="localhost") as tls:
             tls.sendall(b"GET / HTTP/1.0\r\n\r\n")
             return tls.recv(4)
-    except (ssl.SSLError, ConnectionError):
+    except ssl.SSLError, ConnectionError:
         return b""
 
 

@@ -1,12 +1,9 @@
 """Reporting progress, and working on several rooms at once."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from homeroom.cores import THREADS, one_blas_thread, side_by_side
 
-A = TypeVar("A")
-B = TypeVar("B")
 Observer = Callable[[str, int, int], None]  # the stage's name, the steps done, and the steps in all
 
 
@@ -14,7 +11,9 @@ def unobserved(stage: str, done: int, steps: int) -> None:
     pass
 
 
-def each(stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer, threads: int = THREADS) -> list[B]:
+def each[A, B](
+    stage: str, work: Callable[[A], B], items: Sequence[A], observe: Observer, threads: int = THREADS
+) -> list[B]:
     """`work` on every item. A room's matrices are small, so cores go further on rooms than within a product."""
     results: list[B] = []
     with one_blas_thread():

@@ -85,7 +85,7 @@ def _widths(body: bytes, separator: str) -> np.ndarray:
         part = codes[first : first + _CHUNK]
         if has_quotes:
             inside = np.logical_xor.accumulate(part == ord('"')) ^ quoted
-            part, quoted = part * ~inside, inside[-1]
+            part, quoted = part * ~inside, bool(inside[-1])
         breaks, separators = np.flatnonzero(part == ord("\n")), np.flatnonzero(part == ord(separator))
         ends.append(first + breaks)
         marks.append(seen + np.searchsorted(separators, breaks))

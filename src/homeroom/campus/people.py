@@ -73,13 +73,13 @@ class People:
     strict: bool = False
 
     @classmethod
-    def of(cls, ids: Iterable[str], *, strict: bool = False) -> "People":
+    def of(cls, ids: Iterable[str], *, strict: bool = False) -> People:
         return cls(frozenset(digest(person) for person in map(person_id, ids) if person), strict)
 
     def __bool__(self) -> bool:
         return bool(self.digests)
 
-    def __or__(self, others: "People") -> "People":
+    def __or__(self, others: People) -> People:
         return People(self.digests | others.digests, self.strict)
 
     def named(self, cell: str) -> frozenset[str]:

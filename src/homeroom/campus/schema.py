@@ -92,7 +92,7 @@ class Schema(Section):
         """What a run must keep if it is to go on from a checkpoint."""
         return self.rooms, {name: task.layout for name, task in self.tasks.items()}
 
-    def with_consent(self, consent: Consent) -> "Schema":
+    def with_consent(self, consent: Consent) -> Schema:
         def told(tasks: dict[str, Task]) -> dict[str, Task]:
             return {name: task.model_copy(update={"consent": consent}) for name, task in tasks.items()}
 

@@ -54,7 +54,7 @@ def _zone(name: str) -> str:
 def _codec(name: str) -> str:
     try:
         "a".encode(name)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise ValueError('name an encoding such as "utf-8", "gbk" or "cp1252"') from None
     return name
 
@@ -288,7 +288,7 @@ class Settings(Section):
     live: LiveSettings = Field(default=LiveSettings(), exclude=True)  # topics may name pupils, so no run keeps them
     upkeep: UpkeepSettings = Field(default=UpkeepSettings(), exclude=True)  # each machine's own
 
-    def under(self, declared: TaskSettings) -> "Settings":
+    def under(self, declared: TaskSettings) -> Settings:
         """With the task's own encoding, decimal mark and order of dates, where it declares them."""
         own = {fact: told for fact in ("encoding", "decimal", "date_order") if (told := getattr(declared, fact))}
         return self.model_copy(update=own) if own else self

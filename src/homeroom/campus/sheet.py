@@ -60,7 +60,7 @@ class Sheet:
     def get(self, name: str | None) -> pl.Series | None:
         return None if name is None else self.columns.get(key(name))
 
-    def without(self, rows: pl.Series, note: str) -> "Sheet":
+    def without(self, rows: pl.Series, note: str) -> Sheet:
         columns = {name: column.filter(~rows) for name, column in self.columns.items()}
         kept = pl.Series(self.rows).filter(~rows).to_numpy()
         return replace(self, columns=columns, rows=kept, notes=[*self.notes, f"{note}: {rows.sum():,}"])  # type: ignore[arg-type]

@@ -76,7 +76,7 @@ class Table:
         return blank
 
     @property
-    def fresh(self) -> "Table":
+    def fresh(self) -> Table:
         """This table with each reading in one row only: held values, also of categories, are null."""
         if self.held is None:
             return self
@@ -100,7 +100,7 @@ class Table:
         """The column of `frame` that tells one person from another."""
         return PERSON if self.task.person else DEVICE
 
-    def narrowed(self, task: Task) -> "Table":
+    def narrowed(self, task: Task) -> Table:
         """With only the features of `task`, which a shared model knows. The others are the room's own."""
         if (len(task.numbers), len(task.categories)) == (len(self.task.numbers), len(self.task.categories)):
             return self
@@ -109,7 +109,7 @@ class Table:
         held = None if self.held is None else self.held.drop(own)
         return Table(narrow, self.source, self.frame.drop(own), self.carried, held)
 
-    def take(self, rows: np.ndarray | slice) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> Table:
         """The rows at these positions."""
         places = rows if isinstance(rows, slice) else pl.Series(rows.astype(np.uint32))
         carried = self.carried[places] if self.carried.width else self.carried
@@ -122,7 +122,7 @@ class Table:
             vars(taken)["categories"] = [Coded(values, codes[rows]) for values, codes in self.categories]
         return taken
 
-    def with_numbers(self, numbers: np.ndarray) -> "Table":
+    def with_numbers(self, numbers: np.ndarray) -> Table:
         """With these (rows, numbers) in place of its own."""
         columns, gaps = {column.name: column for column in self.frame.get_columns()}, np.isnan(numbers).any(axis=0)
         for number, values, has_gaps in zip(self.task.numbers, np.array(numbers.T, order="C"), gaps, strict=True):
@@ -131,7 +131,7 @@ class Table:
         vars(changed)["numbers"] = numbers
         return changed
 
-    def followed_by(self, other: "Table | None") -> "Table":
+    def followed_by(self, other: Table | None) -> Table:
         """Both tables' readings in this one's columns, without what is carried or marked as held."""
         if other is None:
             return self

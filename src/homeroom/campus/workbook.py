@@ -24,7 +24,7 @@ _SPARSEST, _SMALL = 20, 1_000_000  # cells in the rectangle for each filled one,
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["ExcelReader"]:
+def opened(path: Path) -> Iterator[ExcelReader]:
     import fastexcel
 
     with zipfile.ZipFile(path) as archive:
@@ -50,7 +50,7 @@ def _check_extent(xml: bytes, path: Path) -> None:
     check_shape(path, rows, columns)
 
 
-def chosen_page(book: "ExcelReader", path: Path, declared: TaskSettings) -> str:
+def chosen_page(book: ExcelReader, path: Path, declared: TaskSettings) -> str:
     """The declared sheet, else the largest visible one."""
     if declared.sheet is not None:
         if not (found := [name for name in book.sheet_names if key(name) == key(declared.sheet)]):
@@ -76,7 +76,7 @@ def chosen_page(book: "ExcelReader", path: Path, declared: TaskSettings) -> str:
     return largest
 
 
-def read_grid(book: "ExcelReader", name: str, path: Path, settings: Settings, declared: TaskSettings) -> Grid:
+def read_grid(book: ExcelReader, name: str, path: Path, settings: Settings, declared: TaskSettings) -> Grid:
     texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     cells = pl.DataFrame([_spelt(text, number, settings) for text, number in zip(texts, numbers, strict=True)])

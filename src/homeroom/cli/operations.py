@@ -91,7 +91,7 @@ def restore(
     _show_restored(restore(file, run, campus, kit=kit, newer=newer or (), overwrite=overwrite))
 
 
-def _show_restored(restored: "Restored") -> None:
+def _show_restored(restored: Restored) -> None:
     when = f"{restored.index.time:%Y-%m-%d %H:%M} UTC"
     display.say(f"Restored {restored.written:,} files from the backup of {when}.", "bold")
     if restored.later_entries:

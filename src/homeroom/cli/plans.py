@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from homeroom.api.training import Preview
 
 
-def show(job: "Preview") -> None:
+def show(job: Preview) -> None:
     from homeroom.reporting.summary import limits_of, unit_in_words, worded
 
     campus, plan, sizes = job.campus, job.plan, _sizes(job)
@@ -53,14 +53,14 @@ def show(job: "Preview") -> None:
         display.say("Where the unit is the row, the guarantee protects no pupil.")
 
 
-def _outlook(job: "Preview", name: str, more: int) -> str:
+def _outlook(job: Preview, name: str, more: int) -> str:
     if not more:
         return f"{name}: yes, unless noise hides where most of its columns lie, which declaring their ranges prevents"
     units = "pupils" if job.units[name] == "person" else "rows"
     return f"{name}: not yet. It needs about {more:,} more {units}, and would send only a noisy count of them"
 
 
-def print_json(job: "Preview") -> None:
+def print_json(job: Preview) -> None:
     from homeroom.reporting.summary import worded
 
     schema, plan, sizes, lacking = job.campus.schema, job.plan, _sizes(job), job.lacking
@@ -99,7 +99,7 @@ def print_json(job: "Preview") -> None:
     print(json.dumps(found, indent=1))
 
 
-def _sizes(job: "Preview") -> dict[str, tuple[int, int]]:
+def _sizes(job: Preview) -> dict[str, tuple[int, int]]:
     """Each task's rooms and rows."""
     rooms = job.campus.tables.values()
     rows = {name: [len(own[name]) for own in rooms if name in own] for name in job.campus.schema.tasks}

@@ -95,7 +95,7 @@ def demo(
         display.say(f"To open the console, with readings arriving, run: {shlex.join(words)}", "bold")
 
 
-def _show(written: "Report") -> None:
+def _show(written: Report) -> None:
     if any(finding.rows for finding in written.findings):
         checked = {finding.room for finding in written.findings}
         marked = {finding.room for finding in written.findings if finding.needs_attention}

@@ -102,7 +102,7 @@ def forget(
         raise typer.Exit(1)
 
 
-def _show(erasure: "Erasure") -> None:
+def _show(erasure: Erasure) -> None:
     from homeroom.campus.names import listing
 
     if erasure.changes:

@@ -68,7 +68,7 @@ def refresh(
     show_run(refreshed, f"Refreshed {run}. This spent no privacy.")
 
 
-def show_run(run: "homeroom.Run", headline: str, *, trained: bool = False) -> None:
+def show_run(run: homeroom.Run, headline: str, *, trained: bool = False) -> None:
     summary = homeroom.summarise(run)
     display.say(headline, "bold")
     display.table(

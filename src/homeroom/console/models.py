@@ -9,7 +9,7 @@ from homeroom.console.roles import ROLES, Viewer
 
 
 class Accounts(BaseUserManager):
-    def get_by_natural_key(self, username: str) -> "Account":
+    def get_by_natural_key(self, username: str) -> Account:
         """A phone's keyboard capitalises a name."""
         return self.get(username=username.lower())
 

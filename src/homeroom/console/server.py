@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cheroot import wsgi
+from cheroot.server import HTTPConnection
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from django.core.handlers.wsgi import WSGIHandler
 from django.urls import get_resolver
@@ -57,10 +58,18 @@ def _serve(server: wsgi.Server, site: Site, say: Callable[[str], None], stop: th
             site.sharing()
 
 
+class _Connection(HTTPConnection):
+    def close(self) -> None:
+        """Cheroot would try once more to write to a client that has hung up, and Python would print its failure."""
+        self.wfile.raw.close()
+        super().close()
+
+
 def _listening(address: Address) -> wsgi.Server:
     server = wsgi.Server(
         (address.host, address.port), None, numthreads=8, server_name="homeroom", request_queue_size=64
     )
+    server.ConnectionClass = _Connection
     server.max_request_header_size, server.max_request_body_size = 2**15, 2**17
     # It tells of each client that hangs up or distrusts the certificate.
     server.error_log = lambda *_, **__: None  # type: ignore[method-assign]

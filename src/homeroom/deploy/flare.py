@@ -31,7 +31,7 @@ def require_flare() -> None:
 
 
 @contextmanager
-def connect(kit: Kit, say: Callable[[str], None] = print) -> Iterator["FlareLink"]:
+def connect(kit: Kit, say: Callable[[str], None] = print) -> Iterator[FlareLink]:
     require_flare()
     if kit.card.expires < datetime.now(UTC):
         raise HomeroomError(

@@ -72,7 +72,7 @@ def _like(given: Any, model: Any) -> bool:
     if isinstance(model, dict):
         return given.keys() == model.keys() and all(_like(given[name], model[name]) for name in model)
     if isinstance(model, list | tuple):
-        return len(given) == len(model) and all(map(_like, given, model))
+        return len(given) == len(model) and all(map(_like, given, model, strict=True))
     if isinstance(model, np.ndarray):
         return (given.shape, given.dtype.kind) == (model.shape, model.dtype.kind) and bool(np.isfinite(given).all())
     return bool(np.isfinite(given)) if isinstance(model, float) or type(model) is int else given == model

@@ -5,8 +5,12 @@ kit=$(cd "$(dirname "$0")" && pwd)
 [ "$(id -u)" = 0 ] || { echo "Error: run this as root: sudo sh $0" >&2; exit 1; }
 umask 022
 
+for python in python3 python3.15 python3.14 ""; do
+    [ -n "$python" ] || { echo "Error: Homeroom needs Python 3.14 or later. Install it, then run this again." >&2; exit 1; }
+    ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || break
+done
 missing=
-python3 -c 'import ensurepip' 2>/dev/null || missing="python3-venv"
+"$python" -c 'import ensurepip' 2>/dev/null || missing="$python-venv"
 # A room gets a broker of its own, unless it is told of another.
 case " $* " in
     *" --mqtt"*) ;;
@@ -21,7 +25,7 @@ fi
 # Each release has an environment of its own, so the service runs on undisturbed until the new one is whole.
 release=/opt/homeroom-$(cat "$kit"/software/* | sha256sum | cut -c1-12)
 if [ ! -e "$release/whole" ]; then
-    python3 -m venv --clear "$release"
+    "$python" -m venv --clear "$release"
     "$release/bin/pip" install --quiet --constraint "$kit/software/constraints.txt" \
         "$(echo "$kit"/software/homeroom-*.whl)[deploy,live]"
     touch "$release/whole"

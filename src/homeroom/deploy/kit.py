@@ -4,7 +4,7 @@ import hashlib
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
@@ -19,7 +19,6 @@ COORDINATOR = "coordinator"
 CARD, KEY, FLARE = "kit.json", "mask.key", "flare"
 
 PublicKey = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-M = TypeVar("M", bound=BaseModel)
 
 
 class PublicSchema(Section):
@@ -108,7 +107,7 @@ def site(name: str) -> str:
     return "server" if name == COORDINATOR else f"room-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-def read_json(path: Path, kind: type[M], mend: str) -> M:
+def read_json[M: BaseModel](path: Path, kind: type[M], mend: str) -> M:
     try:
         return kind.model_validate_json(path.read_bytes())
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import hmac
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol, TypeVar
+from typing import Annotated, Literal, Protocol
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,6 @@ from homeroom.federation.recipe import Recipe
 from homeroom.runs import archive
 from homeroom.runs.run import Shared
 
-T = TypeVar("T")
 Token = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Epsilon = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Code = Literal[
@@ -112,7 +111,7 @@ class Post:
     def send(self, name: str, body: bytes) -> None:
         self._link.send(site(name), self._signature(name, self._kit.card.name, body) + body)
 
-    def receive(self, kind: type[T], timeout: float) -> tuple[str, T, bytes] | None:
+    def receive[T](self, kind: type[T], timeout: float) -> tuple[str, T, bytes] | None:
         """The sender, the message and its bytes. None if nothing came, or nothing genuine and well formed."""
         sender, content = self._link.receive(timeout) or ("", b"")
         name, signature, body = self._names.get(sender), content[:32], content[32:]

@@ -34,7 +34,7 @@ class Memory:
         for spells in self.spells.values():
             spells.pop(source, None)
 
-    def before(self, time: float) -> "Memory":
+    def before(self, time: float) -> Memory:
         """A copy for rows that begin at `time`, without what only those rows or later ones have shown."""
         if self.latest < time:
             return deepcopy(self)

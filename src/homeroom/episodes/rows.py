@@ -24,7 +24,7 @@ class Rows:
     names: list[str]  # of the devices, else of the pupils
 
     @classmethod
-    def of(cls, table: Table, *, timed: bool) -> "Rows":
+    def of(cls, table: Table, *, timed: bool) -> Rows:
         """Those with a time, or those without; but none that was emptied for want of consent."""
         keys = keys_of(table.frame)
         kept = keys.timed == timed

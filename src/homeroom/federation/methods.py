@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Method:
     """How rooms minimise the network's loss together."""
 
-    local: Callable[[LocalSteps, "Recipe"], Solver]  # the solver where rooms take steps of their own
+    local: Callable[[LocalSteps, Recipe], Solver]  # the solver where rooms take steps of their own
     server: Callable[[ServerStep], Solver] | None = None  # where they send gradients at the common model, if they can
     momentum: bool = False  # at the server
     fair: bool = False  # losses move the weights α, p and F
@@ -29,13 +29,13 @@ class Method:
     pools: bool = False  # every room's own experts get all rooms' rows
 
 
-def admm_penalty(steps: LocalSteps, recipe: "Recipe") -> float:
+def admm_penalty(steps: LocalSteps, recipe: Recipe) -> float:
     """ρ. On the star, 1 − `drag` is about the momentum. A graph has none, and needs more to hold together."""
     drag = 0.2 if recipe.privacy else 0.1 if recipe.training.topology == "star" else 0.5
     return recipe.training.penalty or drag / (steps.count * steps.size)
 
 
-def _admm(steps: LocalSteps, recipe: "Recipe") -> Solver:
+def _admm(steps: LocalSteps, recipe: Recipe) -> Solver:
     topology, penalty = recipe.training.topology, admm_penalty(steps, recipe)
     if topology == "star":
         return StarAdmm(steps, penalty)

@@ -15,7 +15,7 @@ class SharedModel:
     encoder: Encoder
     states: Annotated[dict[str, Any], by_expert("state")] = field(default_factory=dict)
 
-    def with_state(self, expert: str, state: Any) -> "SharedModel":
+    def with_state(self, expert: str, state: Any) -> SharedModel:
         return replace(self, states=self.states | {expert: state}) if expert else replace(self, encoder=state)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -16,11 +16,9 @@ if TYPE_CHECKING:
     from homeroom.federation.driver import Step
     from homeroom.federation.recipe import Recipe
 
-S = TypeVar("S")
-
 
 @dataclass(frozen=True)
-class Known(Generic[S]):
+class Known[S]:
     """What is public of one task at one step. It comes from the schema and from earlier releases alone."""
 
     encoder: Encoder
@@ -31,7 +29,7 @@ class Known(Generic[S]):
 
 
 @dataclass(frozen=True)
-class Release(Generic[S]):
+class Release[S]:
     """One kind of sum that leaves the rooms.
 
     `vectors` gives a vector for each row, from that row and what is known alone, with a norm of about 1 for an
@@ -42,7 +40,7 @@ class Release(Generic[S]):
     vectors: Callable[[Known[S], Rows], Vectors | Weighted]
     update: Callable[[Known[S], Sums, float], S] | None
     share: float | Callable[[Task], float] = 1.0  # of a task's budget, over all passes, beside its other releases'
-    step: "Step | None" = None  # in place of `update`, where a step is more than one sum for each task
+    step: Step | None = None  # in place of `update`, where a step is more than one sum for each task
     times: int = 1  # that one step passes the gate
     preliminary: bool = False  # the state is of no use until some later release has been made
     bound: float = 0.5  # on a person's vector, in the first pass
@@ -57,10 +55,10 @@ class Release(Generic[S]):
 
 
 @dataclass(frozen=True)
-class Sharing(Generic[S]):
+class Sharing[S]:
     """How rooms learn an expert together."""
 
     state: type[S]  # a dataclass of arrays and numbers, whose shapes stay as `start` makes them
-    start: Callable[[Encoder, "Recipe"], S]  # once the columns' bins are known
-    schedule: Callable[["Recipe"], Sequence[Release[Any]]]  # in order, with a release once for each pass
-    serves: Callable[[Task, "Recipe"], bool] = lambda task, recipe: True
+    start: Callable[[Encoder, Recipe], S]  # once the columns' bins are known
+    schedule: Callable[[Recipe], Sequence[Release[Any]]]  # in order, with a release once for each pass
+    serves: Callable[[Task, Recipe], bool] = lambda task, recipe: True

@@ -31,7 +31,7 @@ class Rows:
     groups: np.ndarray  # the declared group's index, or -1
     keys: np.ndarray
     held_out: np.ndarray  # whether it is in the validation holdout, which only a run without privacy has
-    view: "tuple[Rows, slice] | None" = field(default=None, init=False, repr=False)  # the rows that these are part of
+    view: tuple[Rows, slice] | None = field(default=None, init=False, repr=False)  # the rows that these are part of
     _derived: list[Any] = field(default_factory=list, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -41,17 +41,17 @@ class Rows:
     def arrays(self) -> tuple[np.ndarray, ...]:
         return self.people, self.shares, self.rooms, self.groups, self.keys, self.held_out
 
-    def take(self, rows: np.ndarray | slice) -> "Rows":
+    def take(self, rows: np.ndarray | slice) -> Rows:
         taken = Rows(self.features.take(rows), *(array[rows] for array in self.arrays))
         vars(taken)["view"] = (self, rows) if isinstance(rows, slice) else None
         return taken
 
-    def derived(self, work: Callable[["Rows"], Arrays], *inputs: object) -> Arrays:
+    def derived(self, work: Callable[[Rows], Arrays], *inputs: object) -> Arrays:
         """What `work` gives for each row. It is done again only when one of its other `inputs` is another object."""
         if self.view:
             return tuple(array[self.view[1]] for array in self.view[0].derived(work, *inputs))
         with _DERIVING:
-            if not (self._derived and all(map(operator.is_, self._derived[1:], inputs))):
+            if not (self._derived and all(map(operator.is_, self._derived[1:], inputs, strict=True))):
                 parts = in_chunks(lambda rows: work(self.take(rows)), len(self), 1024)
                 self._derived[:] = tuple(map(np.concatenate, zip(*parts, strict=True))), *inputs
             return self._derived[0]

@@ -20,7 +20,7 @@ class Gradients(Protocol):
 
 
 class Rooms(Protocol):
-    def descend(self, x: np.ndarray, steps: "LocalSteps", pull: Pull) -> np.ndarray:
+    def descend(self, x: np.ndarray, steps: LocalSteps, pull: Pull) -> np.ndarray:
         """(rooms, parameters) where each room's steps along −(∇f_j + pull) lead from its own point."""
 
 

@@ -53,7 +53,7 @@ class Broker:
     tls: ssl.SSLContext | None
 
     @classmethod
-    def at(cls, url: str) -> "Broker":
+    def at(cls, url: str) -> Broker:
         # No message repeats the URL, in case it holds a password.
         if "@" in url:
             raise HomeroomError(

@@ -50,7 +50,7 @@ def read_stamp(spelt: Any, zone: ZoneInfo, now: float) -> Stamp | None:
             seconds = float(spelt)
             while 1e11 <= seconds < 1e20:  # milliseconds, microseconds or nanoseconds
                 seconds /= 1000
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None
     return Stamp(seconds, east) if _EARLIEST <= seconds < _LATEST else None
 

@@ -107,7 +107,7 @@ class Sender:
             event = read_event(line.decode())
             if self._to.wants(event):
                 self._events[place], self._owed.events[place] = (event["id"], event["severity"] == "urgent"), since
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             _log.warning("A damaged line of %s was not sent to %s.", JOURNAL, self._to.name)
 
     def _digest(self, now: float) -> bool:

@@ -30,7 +30,7 @@ def readings_in(payload: bytes) -> list[Reading]:
     try:
         text = payload.decode().strip()
         found = json.loads(text) if text[0] in '{["' else text
-    except (ValueError, IndexError, RecursionError):
+    except ValueError, IndexError, RecursionError:
         raise Malformed from None
     if isinstance(found, str):
         return [Reading({(): found})]

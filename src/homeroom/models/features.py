@@ -24,7 +24,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: np.ndarray | slice) -> "Features":
+    def take(self, rows: np.ndarray | slice) -> Features:
         return Features(*(array[rows] for array in vars(self).values()))
 
     def keys(self) -> np.ndarray:

@@ -36,7 +36,7 @@ def squares(part: Any) -> np.ndarray:
 
 
 def norms(vectors: Vectors) -> np.ndarray:
-    return np.sqrt(sum(map(squares, vectors.values())))
+    return np.sqrt(np.add.reduce([squares(part) for part in vectors.values()]))
 
 
 def weighted_sum(part: Any, weights: np.ndarray) -> np.ndarray:

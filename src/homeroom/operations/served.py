@@ -43,7 +43,7 @@ class Served(BaseModel):
         write_file(campus / CONSOLE / "served.json", self.model_dump_json().encode())
 
     @classmethod
-    def read(cls, campus: Path) -> "Served":
+    def read(cls, campus: Path) -> Served:
         with suppress(OSError, ValueError):
             return cls.model_validate_json((campus / CONSOLE / "served.json").read_bytes())
         return cls()

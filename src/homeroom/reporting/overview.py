@@ -28,7 +28,7 @@ class Air(NamedTuple):
     above_1500: float
 
     @classmethod
-    def of(cls, tallies: Iterable[Tally]) -> "Air | None":
+    def of(cls, tallies: Iterable[Tally]) -> Air | None:
         """On each day a room has the hours of its worst working sensor."""
         days: dict[int, dict[str, list[Tally]]] = {}
         for tally in tallies:

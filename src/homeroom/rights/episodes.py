@@ -35,7 +35,7 @@ class Traces:
     before: datetime | None
 
     @classmethod
-    def of(cls, used: set[str], others: set[str], before: datetime | None) -> "Traces":
+    def of(cls, used: set[str], others: set[str], before: datetime | None) -> Traces:
         return cls(frozenset(map(digest, used)), frozenset(map(digest, used - others)), before)
 
     def clear(self, room: Path) -> None:
@@ -44,7 +44,7 @@ class Traces:
         touched = [episode for episode in store.episodes() if self._touches(episode)]
         try:
             contents = dict(self._files(folder, {episode.id for episode in touched}))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise HomeroomError(f"{folder} holds a damaged journal or file of clocks. Remove it.") from None
         for path, content in contents.items():
             if content != path.read_bytes():

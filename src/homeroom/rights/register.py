@@ -24,7 +24,7 @@ class Erased(BaseModel, frozen=True):
     column: str | None = None
 
     @classmethod
-    def of(cls, request: Request) -> "Erased":
+    def of(cls, request: Request) -> Erased:
         people = tuple(sorted(request.people.digests))
         return cls(
             time=datetime.now(UTC), people=people, before=request.before, room=request.room, column=request.column

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Container
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -17,7 +17,6 @@ from homeroom import experts
 from homeroom.errors import HomeroomError
 from homeroom.storage import write_file
 
-T = TypeVar("T")
 _ARRAY = "@array"
 
 
@@ -49,7 +48,7 @@ def _same(one: np.ndarray, other: np.ndarray) -> bool:
     return (one.shape, one.dtype) == (other.shape, other.dtype) and np.array_equal(one, other)
 
 
-def load(
+def load[T](
     path: Path,
     kind: type[T],
     mend: str,
@@ -70,7 +69,7 @@ def text_in(path: Path) -> str:
         return json.dumps(json.loads(file.get_tensor("tree").tobytes()), ensure_ascii=False)
 
 
-def from_bytes(
+def from_bytes[T](
     content: bytes, kind: type[T], migrate: Callable[[Any], None] | None = None, allowed: Container[str] | None = None
 ) -> T:
     """Raises ValueError for anything but a whole archive of this `kind`.

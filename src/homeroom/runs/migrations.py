@@ -119,7 +119,7 @@ def live_episodes(files: list[Path]) -> tuple[list[Document], dict[str, list[str
                     one["episode"]["id"]: _episode(one["episode"], one["last"])
                     for one in json.loads(path.read_bytes()).values()
                 }
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise HomeroomError(f"{path} is damaged. Remove it.") from None
     return list((episodes | lasts).values()), rows, marks
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,6 @@ import polars as pl
 from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Table
 
-T = TypeVar("T")
 Views = dict[str, np.ndarray]
 Judging = Callable[[Table], Views]
 FOLD = "@fold"
@@ -27,15 +26,15 @@ class Room:
     settings: Settings
     others: Table | None = None  # the other rooms' rows, under the pooled method
     held: Table | None = None  # in a fold, the rows that it will judge, and that shared models have also learnt from
-    fold: "tuple[Room, int] | None" = None  # in a fold, the whole room and the fold's number
+    fold: tuple[Room, int] | None = None  # in a fold, the whole room and the fold's number
     folds: np.ndarray | None = None  # (rows,) in the whole room, each row's fold
-    _done: dict[Callable[["Room"], Any], Any] = field(default_factory=dict, init=False, repr=False)
+    _done: dict[Callable[[Room], Any], Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def pooled(self) -> Table:
         return self.table.followed_by(self.others)
 
-    def once(self, work: Callable[["Room"], T]) -> T:
+    def once[T](self, work: Callable[[Room], T]) -> T:
         """`work` on the whole room, which its folds then share."""
         whole = self.fold[0] if self.fold else self
         if work not in whole._done:

@@ -50,12 +50,12 @@ class Calibration(NamedTuple):
     blend: Blend
     scores: np.ndarray  # (rows,) held out
     normal: np.ndarray  # (rows,) whether each is taken to be
-    memory: "Memory | None" = None
+    memory: Memory | None = None
 
 
 @runtime_checkable
 class Memory(Protocol):
-    def with_holidays(self, holidays: tuple[datetime.date, ...]) -> "Memory": ...
+    def with_holidays(self, holidays: tuple[datetime.date, ...]) -> Memory: ...
 
     def check(self, table: Table) -> None:
         """Refuse rows whose times cannot be compared with those of training."""

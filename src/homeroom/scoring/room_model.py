@@ -29,7 +29,7 @@ class RoomModel:
     def memory(self) -> Memory | None:
         return next(iter(self.memories.values()), None)
 
-    def with_holidays(self, holidays: tuple[date, ...]) -> "RoomModel":
+    def with_holidays(self, holidays: tuple[date, ...]) -> RoomModel:
         """Those that the settings name now, which need no new fit."""
         return replace(self, memories={name: one.with_holidays(holidays) for name, one in self.memories.items()})
 

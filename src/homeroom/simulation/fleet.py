@@ -42,7 +42,7 @@ class Fleet:
             for name, values in (state | link).items()
         }
 
-    def changed(self, changes: Columns) -> "Fleet":
+    def changed(self, changes: Columns) -> Fleet:
         return replace(self, state=self.state | changes)
 
     def rows(self, extra: Columns) -> pl.DataFrame:
@@ -78,7 +78,7 @@ def draw_fleet(room: Room, task: str, dates: np.ndarray) -> Fleet:
         seated = (rng.random(times.shape) < during(lessons, "inside")) | (task == "tablet")
         state = (read_wearables if task in ("band", "watch") else read_handhelds)(room, task, lessons, rng)
     metres = room.metres + room.rng("seats").uniform(0, 9, len(times))
-    elsewhere = draw_signal(rng.uniform(6, 27, times.shape), rng)
+    elsewhere = draw_signal(np.asarray(rng.uniform(6, 27, times.shape)), rng)
     signal = np.where(seated, draw_signal(metres, fixed)[:, None], elsewhere) + rng.normal(0, 1.5, times.shape)
     load = np.minimum(during(lessons, "load") * rng.lognormal(0, 0.12, times.shape), 0.9)
     hops = draw_hops(room.network, metres, times.shape[1], rng)

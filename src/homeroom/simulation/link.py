@@ -66,7 +66,7 @@ def draw_signal(metres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def add_powers(first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
     """The sum of two powers in dBm."""
-    return 10 * np.log10(10 ** (first / 10) + 10 ** (second / 10))
+    return np.asarray(10 * np.log10(10 ** (first / 10) + 10 ** (second / 10)))
 
 
 def draw_hops(network: str, metres: np.ndarray, reports: int, rng: np.random.Generator) -> np.ndarray:

@@ -96,7 +96,7 @@ class Story:
         check_sizes(self.rooms, self.days, self.pupils, self.test_days)
 
     @classmethod
-    def of(cls, history: Path) -> "Story | None":
+    def of(cls, history: Path) -> Story | None:
         return cls(**json.loads((history / _NOTE).read_bytes())) if (history / _NOTE).is_file() else None
 
     def midnight(self, day: int) -> datetime:

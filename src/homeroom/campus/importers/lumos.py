@@ -58,7 +58,7 @@ def read_traces(path: Path) -> pl.DataFrame:
                     run = pl.lit(name.removesuffix(".log"))
                     traces.append(rows.select(run.alias(SERIES), run.alias("run"), pl.all()).with_row_index(ORDER))
         return pl.concat(traces)
-    except (tarfile.TarError, OSError, EOFError, zlib.error, ValueError):
+    except tarfile.TarError, OSError, EOFError, zlib.error, ValueError:
         raise HomeroomError(
             f"{path} is not an archive of .log files with a second and a throughput on each line. Download it again."
         ) from None

@@ -41,7 +41,7 @@ def inject(rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     for start in rng.permutation(np.flatnonzero(free)):
         if not left:
             break
-        kind, span = KINDS[episodes % len(KINDS)], slice(start, start + min(rng.integers(2, 6), left))
+        kind, span = KINDS[episodes % len(KINDS)], slice(start, start + min(int(rng.integers(2, 6)), left))
         if not free[span].all() or np.ptp(cell[span]):
             continue
         if kind == "outage":

@@ -32,7 +32,7 @@ class TimeContext:
     context: Context
     following: Following
 
-    def with_holidays(self, holidays: tuple[datetime.date, ...]) -> "TimeContext":
+    def with_holidays(self, holidays: tuple[datetime.date, ...]) -> TimeContext:
         return replace(self, context=replace(self.context, holidays=holidays))
 
     def check(self, table: Table) -> None:

@@ -81,7 +81,7 @@ def _of_kit(kit: Kit, now: datetime) -> Iterator[Finding]:
     try:
         own.verify_directly_issued_by(root)
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(startup / f"{side}.crt", startup / f"{side}.key")
-    except (ValueError, TypeError, InvalidSignature, OSError):
+    except ValueError, TypeError, InvalidSignature, OSError:
         yield broken(
             f"The certificate, key and authority in {startup} do not belong together.", "Install the kit again."
         )
@@ -99,7 +99,7 @@ def _of_kit(kit: Kit, now: datetime) -> Iterator[Finding]:
 def _read(path: Path, mend: str) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise HomeroomError(f"{path} is missing, or is no certificate. {mend}") from None
 
 
