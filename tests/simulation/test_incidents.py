@@ -23,7 +23,7 @@ AMOUNTS = {
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.integers(0, 2**32 - 1), st.integers(1, 3), st.sampled_from(TASKS))
 def test_a_row_is_labelled_exactly_when_a_fault_moves_it_by_the_stated_amount(seed, number, task):
-    normal = draw_fleet(draw_room(number, 3, 25, seed), task, FIRST_DAY + np.arange(5))
+    normal = draw_fleet(draw_room(number, 3, 25, seed), task, FIRST_DAY + np.arange(5).astype("m8[D]"))
     faulty, incidents = add_incidents(normal)
     before, after = normal.readings, faulty.readings
     material = {"exfiltration": (after["up_kbps"] > 2 * before["up_kbps"])}
@@ -38,7 +38,7 @@ def test_a_row_is_labelled_exactly_when_a_fault_moves_it_by_the_stated_amount(se
 def test_one_jammer_reaches_every_task_at_once():
     room, times = draw_room(1, 3, 25, 0), []
     for task in TASKS:
-        fleet, incidents = add_incidents(draw_fleet(room, task, FIRST_DAY + np.arange(5)))
+        fleet, incidents = add_incidents(draw_fleet(room, task, FIRST_DAY + np.arange(5).astype("m8[D]")))
         assert (incidents == "jamming").any()
         times += list(fleet.times[incidents == "jamming"])
     assert max(times) - min(times) <= np.timedelta64(25, "m")

@@ -29,7 +29,7 @@ def relax(start: float, target: np.ndarray, rate: np.ndarray) -> np.ndarray:
 
 def weather(seed: int, dates: np.ndarray) -> np.ndarray:
     """(2, dates, steps): clearness of the sky and dampness, from 0 to 1, continuous and the same for all rooms."""
-    days = np.append(dates, dates[-1] + 1).astype(int)
+    days = np.append(dates, dates[-1] + np.timedelta64(1, "D")).astype(int)
     midnights = np.array([np.random.default_rng([seed, 0, day]).beta(2, 2, 2) for day in days]).T[..., None]
     return midnights[:, :-1] + np.diff(midnights, axis=1) * HOURS / 24
 

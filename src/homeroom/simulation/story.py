@@ -119,7 +119,8 @@ class Story:
         """From `start` up to `end`. They are drawn by whole weeks, so that any two calls agree."""
         monday = start.date() - timedelta(start.weekday())
         weeks = [
-            self._week(room, task, np.datetime64(monday) + day) for day in range(0, (end.date() - monday).days + 1, 7)
+            self._week(room, task, np.datetime64(monday) + np.timedelta64(day, "D"))
+            for day in range(0, (end.date() - monday).days + 1, 7)
         ]
         return pl.concat(weeks).filter(pl.col("time").is_between(start, end, closed="left"))
 
@@ -138,7 +139,7 @@ class Story:
             progress(number, self.rooms)
 
     def _week(self, room: Room, task: str, monday: np.datetime64) -> pl.DataFrame:
-        fleet = draw_fleet(room, task, monday + np.arange(7))
+        fleet = draw_fleet(room, task, monday + np.arange(7).astype("m8[D]"))
         hours = (fleet.times - np.datetime64(self.midnight(-1))) / np.timedelta64(1, "h")
         is_sent = np.ones(hours.shape, bool)
         for problem in (one for one in self.problems(room.number) if task in one.tasks):

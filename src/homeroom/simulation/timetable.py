@@ -65,4 +65,4 @@ def school_day(number: int) -> datetime.date:
 def weeks(first: datetime.date, end: datetime.date) -> Iterator[np.ndarray]:
     """The dates from `first` up to but excluding `end`, seven at a time."""
     for start in range(0, (end - first).days, 7):
-        yield np.datetime64(first) + np.arange(start, min(start + 7, (end - first).days))
+        yield np.datetime64(first) + np.arange(start, min(start + 7, (end - first).days)).astype("m8[D]")
