@@ -67,11 +67,11 @@ def send(folder, port, count, rate):
     messages, client = json.loads((folder / "messages.json").read_text()), Client(CallbackAPIVersion.VERSION2)
     client.max_inflight_messages_set(0)
     client.connect("127.0.0.1", port)
-    start = time.time()
+    start, burst = time.time(), max(int(rate / 500), 1)
     for number in range(count):
         due, (topic, rest) = start + number / rate, messages[number % len(messages)]
-        if number % 10 == 0:
-            time.sleep(max(due + 9 / rate - time.time(), 0))
+        if number % burst == 0:
+            time.sleep(max(due + (burst - 1) / rate - time.time(), 0))
             client.loop_read()
         sent = client.publish(topic, f'{{"ts":{due:.6f},{rest}', qos=1)
     while not sent.is_published():

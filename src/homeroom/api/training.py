@@ -210,10 +210,10 @@ def _train_together(
     gate = Gate(plan, job.ledger if private else None, manifest.id, generator)
     transport = SideBySide(recipe, gather_batches(job.tables, job.owners), gate)
     schedule, saved = recipe.schedule(tasks.values()), time.monotonic()
-    with one_blas_thread():
+    with one_blas_thread(), staging.checkpoints() as checkpoint:
         for progress in drive(recipe, tasks.values(), plan, transport, progress):  # noqa: B020
             if private or time.monotonic() > saved + _PATIENCE:
-                staging.checkpoint(progress)
+                checkpoint(progress)
                 saved = time.monotonic()
             observe("Learning together", progress.done, len(schedule))
     observe("Learning together", len(schedule), len(schedule))

@@ -1,6 +1,9 @@
 """The staging folder, in which a run is built, with its checkpoint."""
 
 import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from homeroom.errors import HomeroomError
@@ -55,6 +58,20 @@ class Staging:
 
     def checkpoint(self, progress: Progress) -> None:
         archive.save(self.folder / _CHECKPOINT, progress)
+
+    @contextmanager
+    def checkpoints(self) -> Iterator[Callable[[Progress], None]]:
+        """Yields a `checkpoint` that writes while the next step is computed, and first waits for the one before."""
+        with ThreadPoolExecutor(1) as writer:
+            last = writer.submit(lambda: None)
+
+            def begin(progress: Progress) -> None:
+                nonlocal last
+                last.result()
+                last = writer.submit(self.checkpoint, progress)
+
+            yield begin
+            last.result()
 
     def finish(self, finished: Manifest) -> None:
         finished.write(self.folder)
