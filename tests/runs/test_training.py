@@ -113,7 +113,7 @@ def test_the_state_does_not_grow_with_rounds(out):
     sizes = []
 
     def observe(stage, done, steps):
-        if stage == "Learning together":
+        if stage == "Learning together" and done > 1:  # the first checkpoint may not be written yet
             sizes.append((out.with_name("run.unfinished") / "checkpoint.safetensors").stat().st_size)
 
     train(out, rounds=40, observe=observe)
