@@ -18,7 +18,8 @@ FromShared = Callable[[Encoder, Any, Room], Any]  # of the task's encoder, the e
 class Expert:
     """A way to judge rows. A room may have it twice: as learnt from its own rows, and as learnt with the others.
 
-    `fit` and `adapt` give a `judge`, or None where the expert has nothing to say. They are called once for each fold.
+    `fit` and `adapt` give a `judge`, or None where the expert has nothing to say. They are called once for each fold,
+    and can share work among the folds through `Room.once`.
     """
 
     judge: type  # a dataclass of arrays and plain values, which is a `Judge` or a `Memory`
