@@ -6,10 +6,13 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
+import pytest
 from deploy.district import deployed
 
 import homeroom
 from homeroom.deploy import flare_private
+from homeroom.deploy.flare import require_flare
+from homeroom.errors import HomeroomError
 
 pytestmark = deployed
 MEND = "Read FLARE's source for the names in src/homeroom/deploy/flare_private.py"
@@ -42,3 +45,13 @@ def test_a_client_is_left_without_a_handler_for_commands():
 def test_no_other_file_uses_a_private_name():
     sources = Path(homeroom.__file__).parent.rglob("*.py")
     assert [path.name for path in sources if b"nvflare.private" in path.read_bytes()] == ["flare_private.py"]
+
+
+def test_a_python_that_flare_refuses_is_refused_with_a_message(monkeypatch):
+    from nvflare.private.fed.app.utils import version_check
+
+    monkeypatch.setattr(sys, "version_info", (3, 15, 0))
+    with pytest.raises(RuntimeError, match="not yet supported"):
+        version_check()
+    with pytest.raises(HomeroomError, match=r"Python 3\.14"):
+        require_flare()

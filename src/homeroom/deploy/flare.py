@@ -26,6 +26,10 @@ _SIGN_OF_LIFE = 4096  # bytes at most
 
 
 def require_flare() -> None:
+    if sys.version_info >= (3, 15):  # its sites would stop at their own check, and be started again for ever
+        raise HomeroomError(
+            "NVIDIA FLARE does not run on Python 3.15 yet. To deploy, install Homeroom with Python 3.14."
+        )
     if find_spec("nvflare") is None:
         raise HomeroomError("Deploying needs NVIDIA FLARE. In a clone, run: pip install '.[deploy]'")
 

@@ -5,10 +5,9 @@ kit=$(cd "$(dirname "$0")" && pwd)
 [ "$(id -u)" = 0 ] || { echo "Error: run this as root: sudo sh $0" >&2; exit 1; }
 umask 022
 
-for python in python3 python3.15 python3.14 ""; do
-    [ -n "$python" ] || { echo "Error: Homeroom needs Python 3.14 or later. Install it, then run this again." >&2; exit 1; }
-    ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || break
-done
+# NVIDIA FLARE runs on nothing newer.
+python=python3.14
+command -v "$python" >/dev/null || { echo "Error: a deployment needs $python. Install it, then run this again." >&2; exit 1; }
 missing=
 "$python" -c 'import ensurepip' 2>/dev/null || missing="$python-venv"
 # A room gets a broker of its own, unless it is told of another.
