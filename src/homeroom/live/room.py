@@ -45,7 +45,7 @@ _CATCHING_UP = 60.0  # seconds after a start, in which the broker's queue may ye
 _BRIEF = 60.0  # seconds of absence for which a forgotten session alone raises no episode
 _KEEP = "Check that the broker queues QoS 0 messages, and keeps its queue when it stops."
 _MALFORMED = "a malformed message was skipped. The metric homeroom_readings_total counts them."
-# Threads that score at once hand the interpreter to and fro at every small step, which takes longer than the steps.
+# Threads that score at once lose time in handing the interpreter to and fro. No file is touched under it.
 _JUDGING = threading.Lock()
 _log = logging.getLogger("homeroom.live")
 
@@ -127,8 +127,7 @@ class Room:
         batches = {task: self._feeds[task].admit(found, now, counts[task]) for task, found in arrivals.items()}
         for task, batch in batches.items():
             if len(batch):
-                with _JUDGING:
-                    self._judge(task, batch, now)
+                self._judge(task, batch, now)
         # Episodes go first: a reading that is on disk counts as a replay, and would never raise its alert again.
         self._announce(now)
         for task, batch in batches.items():
@@ -239,7 +238,8 @@ class Room:
 
     def _judge(self, task: str, batch: Batch, now: float) -> None:
         try:
-            table, scored = self._scorers[task].judge(batch)
+            with _JUDGING:
+                table, scored = self._scorers[task].judge(batch)
         except Exception:  # or the message would come back and stop every restart; the error's text may quote a row
             self._metrics.failures.labels(task).inc(len(batch))
             if task not in self._failing:
