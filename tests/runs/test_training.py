@@ -117,7 +117,7 @@ def test_the_state_does_not_grow_with_rounds(out):
             sizes.append((out.with_name("run.unfinished") / "checkpoint.safetensors").stat().st_size)
 
     train(out, rounds=40, observe=observe)
-    assert sizes[-1] < sizes[10] + 2000  # four lines of losses
+    assert sizes[-1] < sizes[9] + 2000  # four lines of losses
 
 
 def test_the_order_of_rooms_and_rows_does_not_change_the_shared_model(tmp_path):
