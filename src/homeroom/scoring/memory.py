@@ -1,7 +1,6 @@
 """What an expert offers if it reads each device's past. A room has at most one such, around its other judges."""
 
 import datetime
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -11,8 +10,6 @@ from homeroom.campus.table import Table
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.judges import Judging, Views
 from homeroom.scoring.wording import Account
-
-Viewing = Callable[[Judging, np.ndarray], Views]  # all views of the rows at these places, with those judges
 
 
 class Trail(Protocol):
@@ -51,6 +48,20 @@ class Calibration(NamedTuple):
     scores: np.ndarray  # (rows,) held out
     normal: np.ndarray  # (rows,) whether each is taken to be
     memory: Memory | None = None
+    history: Table | None = None  # what it remembers of these rows
+
+
+class Rehearsal(Protocol):
+    """A memory's pass over the training rows, in which each fold is seen as if the room had not learnt from it."""
+
+    @property
+    def foreseen(self) -> np.ndarray:
+        """(rows,) whether the other folds had each one's hour and kind of day."""
+
+    def views(self, judge: Judging, rows: np.ndarray) -> Views:
+        """All views of the rows at these places, with those judges."""
+
+    def calibrated(self, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration: ...
 
 
 @runtime_checkable
@@ -60,9 +71,6 @@ class Memory(Protocol):
     def check(self, table: Table) -> None:
         """Refuse rows whose times cannot be compared with those of training."""
 
-    def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
-        """How a fold is seen without its rows, and (rows,) whether the others had each one's hour and kind of day."""
-
-    def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration: ...
+    def rehearsed(self, table: Table, folds: np.ndarray) -> Rehearsal: ...
 
     def scores(self, judge: Judging, blend: Blend, table: Table, history: Table | None, /) -> Scores: ...
