@@ -5,6 +5,8 @@
 CAMPUSES holds the real campuses. It needs the extra `peers`. Run it on a machine that is doing nothing else.
 """
 
+import compileall
+import importlib.util
 import os
 import platform
 import shutil
@@ -182,6 +184,8 @@ def part_district(campuses, work):
 def main():
     parts = {name.removeprefix("part_"): part for name, part in globals().items() if name.startswith("part_")}
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    # pip has done this for the peers, and does it for any install but an editable one.
+    compileall.compile_dir(Path(importlib.util.find_spec("homeroom").origin).parent, quiet=1)
     for name in sys.argv[2:] or parts:
         with tempfile.TemporaryDirectory() as work:
             os.environ["XDG_CACHE_HOME"] = work  # so that the first run compiles
