@@ -74,11 +74,19 @@ def as_text(column: pl.Series) -> pl.Series:
     return (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
 
 
+def distinct(column: pl.Series) -> list[str]:
+    """The texts of its cells, once each."""
+    return [cell for cell in as_text(column).unique().to_list() if cell is not None]
+
+
 def translate(column: pl.Series, meaning: Callable[[str], Any], dtype: Any = pl.String) -> pl.Series:
     """Apply `meaning` to the text of every cell that has one, once for each distinct text."""
     text = as_text(column)
     if len(text) <= 64:
         return pl.Series(column.name, [None if cell is None else meaning(cell) for cell in text.to_list()], dtype)
-    distinct = text.drop_nulls().unique()
-    meanings = pl.Series([meaning(cell) for cell in distinct.to_list()], dtype=dtype)
-    return text.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+    meanings = list(map(meaning, cells := distinct(text)))
+    if dtype == pl.String and meanings == cells:
+        return text
+    return text.replace_strict(
+        pl.Series(cells, dtype=pl.String), pl.Series(meanings, dtype=dtype), default=None, return_dtype=dtype
+    )

@@ -107,7 +107,7 @@ def _survey(
         return reader, []
     for room, own in rooms.items():
         try:
-            task = reader.read(room, name, own, own[0].source).task
+            task = reader.noted(room, name, reader.read(room, name, own, own[0].source)).task
             notes += [Note(room, name, text) for number in task.numbers if (text := limits_in_words(number))]
         except HomeroomError as error:
             notes.append(Note(room, name, str(error)))

@@ -4,7 +4,7 @@ import re
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,8 @@ def reading(path: Path) -> Iterator[None]:
         raise unreadable(path, error) from None
 
 
-def read_parquet(path: Path) -> pl.DataFrame:
+def read_parquet(path: Path, wanted: Callable[[Any], bool] | None = None) -> pl.DataFrame:
+    """All columns, or those whose Arrow fields are `wanted`."""
     from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped]  # slow to import, so only here
 
     with path.open("rb") as stream, ParquetFile(stream) as file:
@@ -70,7 +71,8 @@ def read_parquet(path: Path) -> pl.DataFrame:
         check_size(path, "bytes when unpacked", size)
         # A text that a dictionary holds once would otherwise be copied into each of its rows.
         texts = [field.name for field in file.schema_arrow if str(field.type) in ("string", "large_string")]
-        table = ParquetFile(stream, metadata=about, read_dictionary=texts).read()
+        names = wanted and [field.name for field in file.schema_arrow if wanted(field)]
+        table = ParquetFile(stream, metadata=about, read_dictionary=texts).read(names)
     return pl.DataFrame([_series(field, column, path) for field, column in zip(table.schema, table, strict=True)])
 
 

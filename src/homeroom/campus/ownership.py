@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from homeroom.campus.cells import MONTH, WEEKDAY, as_text, person_id
+from homeroom.campus.cells import MONTH, WEEKDAY, as_text, distinct, person_id
 from homeroom.campus.files import SUFFIX
 from homeroom.campus.long_table import pair
 from homeroom.campus.names import IMPERSONAL, NAMED, is_personal, key, named_for, usual_role
@@ -64,13 +64,15 @@ def rows_of(people: People, sheet: Sheet, roles: TaskSettings) -> tuple[pl.Serie
     """
     path, found = Path(sheet.source), set[str]()
     person, theirs = person_column(sheet, roles), pl.repeat(False, len(sheet), eager=True)
-    nameless = ~theirs if person is None else ~_where(person, person_id)
+    nameless = ~theirs if person is None else ~where(person, person_id)
 
     def look(column: pl.Series, match: Callable[[str], frozenset[str]], among: pl.Series | None = None) -> pl.Series:
+        if among is not None and not among.any():
+            return among
         text = as_text(column) if among is None else as_text(column).set(~among, None)
-        hits = {cell: hit for cell in text.drop_nulls().unique() if (hit := match(cell))}
+        hits = {cell: hit for cell in distinct(text) if (hit := match(cell))}
         found.update(*hits.values())
-        return text.is_in(list(hits)).fill_null(False)
+        return _among(text, list(hits))
 
     def surely(cell: str) -> frozenset[str]:
         return people.named(cell) & people.mentioned(cell)
@@ -93,9 +95,12 @@ def rows_of(people: People, sheet: Sheet, roles: TaskSettings) -> tuple[pl.Serie
     return theirs, found
 
 
-def _where(column: pl.Series, meaning: Callable[[str], object]) -> pl.Series:
-    text = as_text(column)
-    return text.is_in([cell for cell in text.drop_nulls().unique() if meaning(cell)]).fill_null(False)
+def where(column: pl.Series, meaning: Callable[[str], object]) -> pl.Series:
+    return _among(text := as_text(column), list(filter(meaning, distinct(text))))
+
+
+def _among(text: pl.Series, cells: list[str]) -> pl.Series:
+    return text.is_in(cells).fill_null(False) if cells else pl.Series([False]).new_from_index(0, len(text))
 
 
 def declared_column(sheet: Sheet, declared: TaskSettings, name: str | None) -> pl.Series | None:

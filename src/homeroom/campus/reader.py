@@ -1,10 +1,10 @@
 """The two steps of reading, for one task at a time: draft what the schema lacks, then read each row by it."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from homeroom.campus import consent as consents
 from homeroom.campus import long_table
@@ -18,12 +18,19 @@ from homeroom.campus.people import Consent
 from homeroom.campus.roles import check_declared, draft_roles
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, UNDECLARED, Settings, TaskSettings
-from homeroom.campus.sheet import Sheet, by_key, frame_sheet
+from homeroom.campus.sheet import Dialect, Sheet, by_key, frame_sheet
 from homeroom.campus.table import Note, Table
+from homeroom.cores import side_by_side
 from homeroom.errors import HomeroomError
 
 Rooms = dict[str, list[Sheet]]
 NO_CONSENT = "skipped, since all of its rows belong to people without consent"
+
+
+class Read(NamedTuple):
+    table: Table
+    notes: list[str]
+    dialects: list[Dialect]
 
 
 def read_parts(parts: list[Any], task: Task, settings: Settings) -> tuple[Table, list[str]]:
@@ -58,18 +65,26 @@ class Reader:
         self, name: str, rooms: Mapping[str, list[Any]], empty: dict[str, NoReadings]
     ) -> Iterator[tuple[str, Table]]:
         """From these rooms' files or frames. Those that have no readings are added to `empty`."""
-        sheets = {}
-        for room, parts in rooms.items():
-            try:
-                sheets[room] = self.open(room, name, parts)
-            except NoReadings as error:
-                empty[room] = error.with_traceback(None)
+
+        def usable[T](work: Callable[[str], T], chosen: Iterable[str]) -> Iterator[tuple[str, T]]:
+            def attempt(room: str) -> tuple[str, T | NoReadings]:
+                try:
+                    return room, work(room)
+                except NoReadings as error:
+                    return room, error.with_traceback(None)
+
+            for room, found in side_by_side(attempt, list(chosen)):
+                if isinstance(found, NoReadings):
+                    empty[room] = found
+                else:
+                    yield room, found
+
+        def read(room: str) -> Read:
+            return self.read(room, name, sheets.pop(room), source_of(rooms[room], f"{room}/{name}"))
+
+        sheets = dict(usable(lambda room: self.open(room, name, rooms[room]), rooms))
         sheets = self.prepare(name, sheets) if sheets else {}
-        for room in list(sheets):
-            try:
-                yield room, self.read(room, name, sheets.pop(room), source_of(rooms[room], f"{room}/{name}"))
-            except NoReadings as error:
-                empty[room] = error.with_traceback(None)
+        return ((room, self.noted(room, name, one)) for room, one in usable(read, sheets))
 
     def open(self, room: str, name: str, parts: list[Any]) -> list[Sheet]:
         declared = self._settings.tasks.get(name, UNDECLARED)
@@ -107,15 +122,18 @@ class Reader:
             self._widen(room, with_own_columns(task, theirs[room], rooms[room], declared))
         return rooms
 
-    def read(self, room: str, name: str, sheets: list[Sheet], source: str) -> Table:
-        """The second step."""
+    def read(self, room: str, name: str, sheets: list[Sheet], source: str) -> Read:
+        """The second step. It changes nothing here, so rooms are read side by side."""
         task, declared = self._task(room, name, self.tasks[name]), self._settings.tasks.get(name, UNDECLARED)
         table, texts = build_table(sheets, task, declared, source, for_scoring=self._for_scoring)
-        self.notes += [Note(room, name, text) for text in texts]
+        return Read(table, texts, [sheet.dialect for sheet in sheets])
+
+    def noted(self, room: str, name: str, read: Read) -> Table:
+        self.notes += [Note(room, name, text) for text in read.notes]
         facts = self.dialects.setdefault(name, {})
-        for fact, value in (item for sheet in sheets for item in sheet.dialect.items()):
+        for fact, value in (item for dialect in read.dialects for item in dialect.items()):
             facts[fact] = tuple(sorted({*facts.get(fact, ()), value}))
-        return table
+        return read.table
 
     def _task(self, room: str, name: str, public: Task) -> Task:
         return self.own.get(room, {}).get(name, public)

@@ -40,9 +40,11 @@ def _may_spell(text: str, ids: list[str]) -> bool:
 def _texts(path: Path) -> Iterator[str]:
     yield f"{path.parent.name}/{path.name}"
     if path.suffix.lower() == ".parquet":
-        frame = read_parquet(path)
-        yield " ".join(frame.columns)
-        for column in (column for column in frame if not (column.dtype.is_float() or column.dtype.is_temporal())):
+        from pyarrow import parquet, types  # type: ignore[import-untyped]  # slow to import
+
+        frame = read_parquet(path, lambda field: not (types.is_floating(field.type) or types.is_temporal(field.type)))
+        yield " ".join(parquet.read_schema(path).names)
+        for column in frame:
             yield " ".join(map(str, (column if column.dtype.is_nested() else column.unique()).to_list()))
     elif path.suffix == ".safetensors":
         yield archive.text_in(path)

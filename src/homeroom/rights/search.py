@@ -1,21 +1,23 @@
 """The changes that a request makes to the files of a campus and a run, found while readings may still arrive."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
-from homeroom.campus.cells import identifier, person_id, translate
+from homeroom.campus.cells import distinct, identifier, person_id
 from homeroom.campus.files import SUFFIX
 from homeroom.campus.layout import LISTS, holds_episodes
 from homeroom.campus.ownership import person_column
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import Settings
 from homeroom.campus.times import Kin
+from homeroom.cores import side_by_side
 from homeroom.errors import HomeroomError
 from homeroom.rights import survey
 from homeroom.rights.episodes import Traces, recorded_on
@@ -24,6 +26,7 @@ from homeroom.rights.survey import Page, Request
 from homeroom.storage import stamp
 
 _DRAFT = re.compile(r"\..+\.(csv|tsv|txt|gz|xlsx|parquet|safetensors|episode|rows|jsonl?)\.[a-z0-9_]{8}", re.IGNORECASE)
+_AT_ONCE = 8  # folders in memory
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class Change:
     @property
     def rows(self) -> int:
         return sum(map(len, self.removed.values()))
+
+
+@dataclass
+class _File:
+    path: Path
+    stamp: object  # from before it was read
+    pages: list[Page] | None = None  # None for a list, or if it cannot be read
+    cuts: list[Cut] = field(default_factory=list)
 
 
 @dataclass
@@ -63,7 +74,7 @@ class Search:
 
     def look(self, root: Path) -> None:
         """Through the campus, or the run."""
-        seen = set[Path]()
+        seen, folders = set[Path](), []
         for paths in survey.walk(root, self.foreign):
             self.leftovers += [path for path in paths if _DRAFT.fullmatch(path.name)]
             # A digest quotes readings, and does not say whose.
@@ -72,15 +83,18 @@ class Search:
             unseen = {
                 path.resolve(): path for path in paths[::-1] if path not in digests and self._may_hold(path, root)
             }
-            self._read(root, sorted(path for real, path in unseen.items() if real not in seen))
+            folders.append(sorted(path for real, path in unseen.items() if real not in seen))
             seen.update(unseen)
+        for turn in batched(folders, _AT_ONCE, strict=False):
+            for found in side_by_side(partial(self._cuts, root), turn):
+                self._take(found)
 
     def catch_up(self, room: Path) -> None:
         """Look again at what has been recorded since. The caller keeps the recorder out."""
         recordings = (path for path in room.glob("*/*.csv") if recorded_on(path) and self._may_hold(path, self.campus))
         for path in [path for path in recordings if stamp(path) != self.stamps.get(path)]:
             self.changes.pop(path, None)
-            self._read(self.campus, [path])
+            self._take(self._cuts(self.campus, [path]))
 
     def _may_hold(self, path: Path, root: Path) -> bool:
         request = self.request
@@ -92,44 +106,50 @@ class Search:
         is_recent = (recorded_on(path) or "") > f"{request.before + timedelta(days=2):%Y-%m-%d}"
         return path.parent != root and path.name not in LISTS and not is_recent
 
-    def _read(self, root: Path, paths: list[Path]) -> None:
-        """Files of one folder."""
-        self.stamps |= {path: stamp(path) for path in paths}
-        for path, cuts in self._cuts(root, paths):
-            if cuts := [cut for cut in cuts if cut.rows.any() or cut.renames]:
-                self.changes[path] = _change(path, cuts, is_list=path.parent == self.campus or path.name in LISTS)
-
-    def _cuts(self, root: Path, paths: list[Path]) -> Iterator[tuple[Path, list[Cut]]]:
-        request, pages = self.request, dict[Path, list[Page]]()
+    def _cuts(self, root: Path, paths: list[Path]) -> list[_File]:
+        """Of files of one folder. This changes nothing, so folders are read side by side."""
+        request, files = self.request, []
         for path in paths:
+            files.append(file := _File(path, stamp(path)))
             if path.name in LISTS:
-                yield path, [survey.list_cut(path, self.settings, request.people)]
+                file.cuts = [survey.list_cut(path, self.settings, request.people)]
                 continue
             try:
-                pages[path] = survey.pages_of(path, root, self.settings, self.tasks)
+                file.pages = survey.pages_of(path, root, self.settings, self.tasks)
             except HomeroomError:
                 is_needed = path in self.read or recorded_on(path) or (path.parent == root and path.suffix == ".csv")
                 if is_needed or root != self.campus:
                     raise
-                self.unreadable += [path] * (path.suffix != ".txt")
-        dated = [page for own in pages.values() for page in own if request.before]
+        dated = [page for file in files for page in file.pages or () if request.before]
         kin = Kin([(page.sheet, date) for page in dated for date in page.when[:1]])
-        for path, own in pages.items():
-            cuts = [survey.cut(page, request, kin) for page in own]
-            self.untimed += bool(request.before and SUFFIX.search(path.name) and not any(page.when for page in own))
-            for page, cut in zip(own, cuts, strict=True) if request.ids else ():
-                self._note_ids(page, cut)
-            yield path, cuts
+        for file in files:
+            file.cuts += [survey.cut(page, request, kin) for page in file.pages or ()]
+        return files
+
+    def _take(self, files: list[_File]) -> None:
+        for file in files:
+            path, pages = file.path, file.pages
+            self.stamps[path] = file.stamp
+            if pages is not None:
+                self.untimed += bool(
+                    self.request.before and SUFFIX.search(path.name) and not any(p.when for p in pages)
+                )
+                for page, cut in zip(pages, file.cuts, strict=True) if self.request.ids else ():
+                    self._note_ids(page, cut)
+            elif path.name not in LISTS and path.suffix != ".txt":
+                self.unreadable.append(path)
+            if cuts := [cut for cut in file.cuts if cut.rows.any() or cut.renames]:
+                self.changes[path] = _change(path, cuts, is_list=path.parent == self.campus or path.name in LISTS)
 
     def _note_ids(self, page: Page, cut: Cut) -> None:
         self.found |= cut.found
         self.perhaps[page.path] = cut.perhaps | self.perhaps.get(page.path, frozenset())
         for column in page.devices:
-            self._theirs.update(translate(column.filter(cut.rows), identifier).drop_nulls().unique())
-            self._others.update(translate(column.filter(~cut.rows), identifier).drop_nulls().unique())
+            self._theirs.update(filter(None, map(identifier, distinct(column.filter(cut.rows)))))
+            self._others.update(filter(None, map(identifier, distinct(column.filter(~cut.rows)))))
         # A request that a restore repeats has only digests.
         if (people := person_column(page.sheet, page.roles)) is not None:
-            named = translate(people.filter(cut.rows), person_id).drop_nulls().unique()
+            named = filter(None, map(person_id, distinct(people.filter(cut.rows))))
             self._theirs.update(filter(self.request.people.named, named))
 
 

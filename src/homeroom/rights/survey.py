@@ -8,23 +8,24 @@ from pathlib import Path
 
 import polars as pl
 
-from homeroom.campus.cells import as_text, translate
+from homeroom.campus.cells import distinct
 from homeroom.campus.consent import is_about_people, roles_of
 from homeroom.campus.delimited import read_grid
-from homeroom.campus.files import SUFFIX, read_pages, read_sheet, reading
+from homeroom.campus.files import SUFFIX, read_pages, read_parquet, read_sheet, reading
 from homeroom.campus.layout import REFUSED, is_foreign, is_scored
 from homeroom.campus.lists import id_places, list_lines
 from homeroom.campus.names import key
-from homeroom.campus.ownership import declared_column, id_columns, owner_of, person_column, rows_of, with_owner
+from homeroom.campus.ownership import declared_column, id_columns, owner_of, person_column, rows_of, where, with_owner
 from homeroom.campus.people import DIGEST, People, digest
 from homeroom.campus.schema import Task
 from homeroom.campus.settings import UNDECLARED, Settings, TaskSettings
-from homeroom.campus.sheet import Sheet
+from homeroom.campus.sheet import Sheet, frame_sheet
 from homeroom.campus.table import DEVICE, PERSON, TIME
 from homeroom.campus.time_columns import drafted_time_columns
 from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
 from homeroom.rights.rewriting import Cut
+from homeroom.scoring.timeline import is_kept
 
 ERASED = "erased"
 _HISTORY = TaskSettings(person=PERSON, device=DEVICE, time=TIME)
@@ -92,11 +93,13 @@ def pages_of(path: Path, root: Path, settings: Settings, tasks: dict[str, Task])
     roles = _HISTORY if path.name.endswith(".history.parquet") else _roles(path.relative_to(root), settings, tasks)
     # Scored files are named after their task too, but are written in one way whatever it declares.
     written = UNDECLARED if is_scored(path) else roles
-    sheets = (
-        read_pages(path, settings, written)
-        if path.suffix.lower() == ".xlsx"
-        else {"": read_sheet(path, settings, written)}
-    )
+    if roles is _HISTORY:  # most of its columns are numbers that scoring kept, which go with their rows
+        with reading(path):
+            sheets = {"": frame_sheet(read_parquet(path, lambda field: not is_kept(field.name)), str(path), settings)}
+    elif path.suffix.lower() == ".xlsx":
+        sheets = read_pages(path, settings, written)
+    else:
+        sheets = {"": read_sheet(path, settings, written)}
     for sheet in sheets.values():
         sheet.room = path.parent.name if roles is _HISTORY else path.relative_to(root).parts[0]
         sheet.owner = next(filter(None, (owner_of(path, name, sheet.room) for name in tasks)), None)
@@ -126,9 +129,9 @@ def cut(page: Page, request: Request, kin: Kin) -> Cut:
     renames, others = {}, ~rows
     # Another person's id may well contain this one, and their devices' ids with it.
     if people and (person := person_column(sheet, page.roles)) is not None:
-        others &= ~translate(person, lambda cell: bool(people.mentioned(cell)), pl.Boolean).fill_null(False)
+        others &= ~where(person, people.mentioned)
     for column in id_columns(sheet, page.roles) if people else ():
-        for cell in as_text(column.filter(others)).drop_nulls().unique() if column.dtype == pl.String else ():
+        for cell in distinct(column.filter(others)) if column.dtype == pl.String else ():
             if span := next(people.mentions(cell), None):
                 renames[cell] = cell.replace(span, ERASED)
     return Cut(sheet, rows, renames, page.name, found=frozenset(found), perhaps=frozenset(perhaps))

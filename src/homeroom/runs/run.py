@@ -137,7 +137,7 @@ class Run:
         return replace(found, task=like.task, frame=found.frame.cast({TIME: dtype}))
 
     def save_history(self, room: str, history: Table, *, cached: bool = True) -> None:
-        history.frame.write_parquet(content := io.BytesIO())
+        history.frame.write_parquet(content := io.BytesIO(), compression="lz4", statistics=False)  # twice as fast
         self._write(path := self.history_path(room, history.task.name), content.getvalue())
         if cached:
             self._histories[room, history.task.name] = stamp(path), history

@@ -9,6 +9,7 @@ import numpy as np
 from homeroom.campus.names import listing
 from homeroom.campus.table import Table
 from homeroom.models.encoder import Encoder
+from homeroom.models.quantiles import quantiles
 from homeroom.scoring.judges import Judging, thinned
 
 DOUBT = "check the data"
@@ -42,7 +43,7 @@ def _column_fault(values: np.ndarray, usual: np.ndarray | None) -> str | None:
         # A count may rest at its least: no errors, or one hop where other rooms' routes take one or two.
         resting = present[0] == 0 or (present[0] == 1 and 0.5 < low < 2.5)
         return "these columns never change, though they do elsewhere" if varies and not resting else None
-    own_low, own, own_high = np.quantile(present, [0.05, 0.5, 0.95])
+    own_low, own, own_high = quantiles(present, np.array([0.05, 0.5, 0.95]))
     apart = own_low > high or own_high < low
     far = abs(own - middle) > 4 * (high - low) > 1e-6
     shrunk = 0 < 30 * max(abs(own_low), abs(own_high)) < low

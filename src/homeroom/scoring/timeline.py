@@ -140,6 +140,11 @@ class Timeline:
         return joined.T[self._order[places]]
 
 
+def is_kept(column: str) -> bool:
+    """Whether a history's column holds what a timeline kept."""
+    return column.startswith("@") and ":" in column
+
+
 def is_first(*keys: np.ndarray) -> np.ndarray:
     """Whether each place starts a run of equal keys."""
     first = np.zeros(len(keys[0]), bool)
