@@ -72,17 +72,20 @@ def a_person_clipped_row_by_row(patch):
 
 def a_persons_rows_taken_to_be_orthogonal(patch):
     def no_cross_terms(part, factors, places, count):
-        return np.bincount(places, factors**2 * clipping.squares(part), count)
+        wrong = np.bincount(places, factors**2 * clipping.squares(part), count)
+        return by_person(part, factors, places, count)._replace(squares=wrong)
 
-    patch.setattr(clipping, "_squares_of_sums", no_cross_terms)
+    by_person = clipping.by_person
+    patch.setattr(clipping, "by_person", no_cross_terms)
 
 
 def a_person_clipped_in_each_task(patch):
     whole = clipping._of_people
 
     def apart(blocks, people, bound):
-        scales = {task: whole({task: blocks[task]}, {task: people[task]}, bound)[0][task] for task in blocks}
-        return scales, whole(blocks, people, bound)[1]
+        each = [whole({task: blocks[task]}, {task: people[task]}, bound) for task in blocks]
+        norms = whole(blocks, people, bound)[clipping.NORMS]
+        return {name: part for sums in each for name, part in sums.items()} | {clipping.NORMS: norms}
 
     patch.setattr(clipping, "_of_people", apart)
 

@@ -46,6 +46,19 @@ def test_it_clips_each_person_once_over_all_their_rows_and_tasks(seed, chunk, wi
     assert np.linalg.norm(joined - expected) < 0.02 * np.linalg.norm(expected)
 
 
+@given(
+    st.lists(st.sampled_from([1, 2, 3, 7, 20, 90]), min_size=1, max_size=8),
+    st.lists(st.booleans(), min_size=3, max_size=3),
+)
+def test_people_may_have_any_numbers_of_rows_and_outputs_may_be_unused(sizes, used):
+    rng, people = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    left, right = rng.normal(size=(len(people), 5)), rng.normal(size=(len(people), 3)) * used
+    each = (np.arange(len(sizes))[:, None] == people) @ (0.3 * left[:, :, None] * right[:, None]).reshape(-1, 15)
+    expected = 1 / np.maximum(np.linalg.norm(each, axis=1), 1) @ each
+    one = Source(lambda rows: {"x": Outer(left[rows], right[rows])}, np.full(len(people), 0.3), people)
+    np.testing.assert_allclose(clipped_sum({"t": one}, 1.0, 1024)["t/x"].ravel(), expected, atol=0.02 * len(sizes))
+
+
 def test_it_clips_each_row_that_is_its_own_unit():
     arrays = drawn(np.random.default_rng(0), 50, 4)
     each, found = flat(*arrays), clipped_sum({"t": source(*arrays)}, 1.0, 16)

@@ -30,9 +30,9 @@ class Marks(NamedTuple):
 def squares(part: Any) -> np.ndarray:
     """(rows,) squared Euclidean norms."""
     if isinstance(part, Outer):
-        return _over_rest(np.einsum("...i,...i", part.left, part.left) * np.einsum("...i,...i", part.right, part.right))
+        return _over_rest(_along_last(part.left) * _along_last(part.right))
     part = part.values if isinstance(part, Marks) else part
-    return _over_rest(np.einsum("...i,...i", part, part) if part.ndim > 1 else part**2)
+    return _over_rest(_along_last(part) if part.ndim > 1 else part**2)
 
 
 def norms(vectors: Vectors) -> np.ndarray:
@@ -71,6 +71,12 @@ def under(prefix: str, parts: Mapping[str, Any]) -> dict[str, Any]:
 def within(prefix: str, sums: Mapping[str, np.ndarray]) -> Sums:
     """Undo `under`."""
     return {name.removeprefix(f"{prefix}/"): part for name, part in sums.items() if name.startswith(f"{prefix}/")}
+
+
+def _along_last(array: np.ndarray) -> np.ndarray:
+    """The sums of squares. BLAS is the faster on long rows that lie together in memory."""
+    is_long = array.shape[-1] >= 64 and array.strides[-1] == array.itemsize
+    return np.vecdot(array, array) if is_long else np.einsum("...i,...i", array, array)
 
 
 def _over_rest(array: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from homeroom.cores import side_by_side
 from homeroom.models.vectors import Marks, Outer, Sums, Vectors, added, squares, under, weighted_sum
+from homeroom.privacy.person_sums import ByPerson, by_person
 
 NORMS = "@norms"  # two sums over people: of 1, and of tanh(log(norm / bound)), which is 0 at their smoothed median
 _NORMS_WEIGHT = 0.1
@@ -67,11 +68,10 @@ def _of_chunk(sources: Mapping[str, Source], bound: float, chunk: dict[str, slic
     blocks = {task: _block(sources[task], rows) for task, rows in chunk.items()}
     people = {task: own[rows] for task, rows in chunk.items() if (own := sources[task].people) is not None}
     if people:
-        scales, sums = _of_people(blocks, people, bound)
-    else:
-        scales, sums = {task: 1 / np.maximum(b.shares * b.norms * _MARGIN / bound, 1) for task, b in blocks.items()}, {}
+        return _of_people(blocks, people, bound)
+    sums = Sums()
     for task, block in blocks.items():
-        weights = block.factors * scales[task]
+        weights = block.factors / np.maximum(block.shares * block.norms * _MARGIN / bound, 1)
         sums |= under(task, {name: weighted_sum(part, weights) for name, part in block.vectors.items()})
     return sums
 
@@ -107,47 +107,23 @@ def _only(part: Any, rows: np.ndarray) -> Any:
     return np.where(rows, part.T, 0).T
 
 
-def _of_people(blocks: dict[str, _Block], people: dict[str, np.ndarray], bound: float) -> tuple[Sums, Sums]:
-    """For each task what its rows are scaled by, and the sums from which the next bound is set."""
+def _of_people(blocks: dict[str, _Block], people: dict[str, np.ndarray], bound: float) -> Sums:
+    """With the sums from which the next bound is set."""
     everyone = np.unique(np.concatenate(list(people.values())))
-    places = {task: np.searchsorted(everyone, own) for task, own in people.items()}
-    square, weight, share = np.zeros((3, len(everyone)))
+    (square, weight, share), parts = np.zeros((3, len(everyone))), dict[str, ByPerson]()
     for task, block in blocks.items():
-        by_person = partial(np.bincount, places[task], minlength=len(everyone))
-        square += _CANCELLING * by_person(block.factors * block.norms) ** 2
-        weight, share = weight + by_person(block.factors), share + by_person(block.shares)
-        for part in block.vectors.values() if len(block.factors) else ():
-            square += _squares_of_sums(part, block.factors, places[task], len(everyone))
+        places = np.searchsorted(everyone, people[task])
+        added_up = partial(np.bincount, places, minlength=len(everyone))
+        square += _CANCELLING * added_up(block.factors * block.norms) ** 2
+        weight, share = weight + added_up(block.factors), share + added_up(block.shares)
+        own = {name: by_person(part, block.factors, places, len(everyone)) for name, part in block.vectors.items()}
+        parts |= under(task, own)
+    square = sum((part.squares for part in parts.values()), square)
     lengths = np.sqrt(square.clip(0)) * share / np.maximum(weight, 1e-300) / bound
     scales = 1 / np.maximum(lengths * _MARGIN / np.sqrt(1 - 2 * _NORMS_WEIGHT**2), 1)
     logs = np.log(lengths[lengths > 0])
     norms = bound * _NORMS_WEIGHT * np.array([len(logs), np.tanh(logs).sum()])
-    return {task: scales[places[task]] for task in blocks}, {NORMS: norms}
-
-
-def _squares_of_sums(part: Any, factors: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
-    """(count,) the squared norm of each person's sum."""
-    if isinstance(part, Marks):
-        found = np.zeros(count)
-        for slots, values, width in zip(part.slots.T, part.values.T, part.widths, strict=True):
-            found += squares(np.bincount(places * width + slots, values * factors, count * width).reshape(count, width))
-        return found
-    if not isinstance(part, Outer):
-        firsts = np.flatnonzero(np.diff(places, prepend=-1))
-        sums = np.add.reduceat(part.reshape(len(places), -1) * factors[:, None], firsts)
-        return np.bincount(places[firsts], squares(sums), count)
-    turns = np.arange(len(places)) - np.searchsorted(places, places)
-    rows, scales = np.zeros((count, turns.max() + 1), np.intp), np.zeros((count, turns.max() + 1), part.right.dtype)
-    rows[places, turns], scales[places, turns] = np.arange(len(places)), factors
-    # Where everyone has equally many rows, they need no copy.
-    sides = (side.reshape(*rows.shape, *side.shape[1:]) if rows.size == len(places) else side[rows] for side in part)
-    left, right = (np.moveaxis(side, 1, -2) for side in sides)  # (people, ..., their rows, any)
-    right = right * np.expand_dims(scales, (*range(1, right.ndim - 2), -1))
-    a, b = left.shape[-1], right.shape[-1]
-    if a * b < rows.shape[1] * (a + b):
-        return squares(right.mT @ left)
-    # ‖Σ l ⊗ r‖² is the sum of (l · l′)(r · r′) over all pairs of a person's rows.
-    return ((left @ left.mT) * (right @ right.mT)).reshape(count, -1).sum(axis=1, dtype=float)
+    return {NORMS: norms} | {name: part.total(scales) for name, part in parts.items()}
 
 
 def median_norm(total: Sums, noise: float) -> tuple[float, float]:

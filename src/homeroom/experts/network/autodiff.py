@@ -33,12 +33,11 @@ class _Dense:
 def row_gradients(network: Network, shape: Shape, parameters: Parameters, batch: Batch, scale: float) -> Vectors:
     """Of `scale` times each row's loss."""
     rows = len(batch.x)
-    padded = Batch(
-        *(np.pad(one, [(0, (-rows % CHUNK) if rows else CHUNK)] + [(0, 0)] * (one.ndim - 1)) for one in batch)
-    )
-    gradients, seen = _compiled(network, shape, parameters, padded, scale)
-    found = {name: np.asarray(one)[:rows] for name, one in gradients.items()}
-    return found | {name: Outer(np.asarray(x)[:rows], found[name]) for name, x in seen.items()}
+    padded = [np.pad(one, [(0, (-rows % CHUNK) if rows else CHUNK)] + [(0, 0)] * (one.ndim - 1)) for one in batch]
+    parts = (Batch(*(one[first : first + CHUNK] for one in padded)) for first in range(0, len(padded[0]), CHUNK))
+    done = [_compiled(network, shape, parameters, part, scale) for part in parts]
+    found, seen = jax.tree.map(lambda *each: np.concatenate(each)[:rows], *done)
+    return found | {name: Outer(x, found[name]) for name, x in seen.items()}
 
 
 @partial(jax.jit, static_argnums=(0, 1))

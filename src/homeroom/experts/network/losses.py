@@ -32,16 +32,16 @@ def losses(shape: Shape, outputs: Any, batch: Batch) -> Any:
 
 
 def slopes(shape: Shape, outputs: np.ndarray, batch: Batch) -> np.ndarray:
-    """(rows, outputs) the derivatives of `losses`."""
+    """The derivatives of `losses` by these outputs. Where every row has a label, that head's are enough."""
     # NumPy is slow along a short axis, unless the rows lie next to each other in memory.
     errors, unsupervised = np.array(outputs, order="F"), (batch.supervised <= 0)[:, None]
     label, regime, corruption = shape.split(errors)
     for logits in (label, regime)[shape.labels < 2 :]:
-        logits[:] = np.exp(log_softmax(logits))
-    errors -= batch.targets
+        logits[:] = np.exp(log_softmax(logits)) if logits.size else 0
+    errors -= batch.targets[:, : errors.shape[1]]
     label[:] = label.clip(-_HUBER, _HUBER) * batch.supervised[:, None]
     regime *= np.float32(_REGIME_WEIGHT) * unsupervised
-    if shape.denoises:
+    if corruption.size:
         corruption[:] = corruption.clip(-_HUBER, _HUBER) * (batch.present & unsupervised) / max(shape.columns, 1) ** 0.5
     return errors
 

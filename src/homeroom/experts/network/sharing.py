@@ -156,7 +156,7 @@ def _schedule(recipe: Recipe) -> list[Release]:
         _round,
         recipe.local_steps,
         slack=1.0,
-        chunk=2048,
+        chunk=8192 if private else 2048,  # a linear network takes many rows in little time
     )
     steps: list[Release] = [Release("regimes", _regime_vectors, _regimes, 0.01, preliminary=True)] * (
         2 if private else 5
