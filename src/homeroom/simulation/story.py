@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.settings import FILE_NAME
+from homeroom.cores import side_by_side
 from homeroom.simulation import air
 from homeroom.simulation.campus import append, check_sizes, settings_text
 from homeroom.simulation.fleet import Columns, Fleet, draw_fleet
@@ -128,15 +129,19 @@ class Story:
         history.mkdir(parents=True)
         (history / FILE_NAME).write_text(_settings(), encoding="utf-8")
         (history / _NOTE).write_text(json.dumps(asdict(self)))
-        for number in range(1, self.rooms + 1):
+
+        def write_room(number: int) -> Room:
             room, split = self.room(number), self.midnight(self.days)
-            append(pl.DataFrame({"person": room.pupils, "room": room.name}), history / "roster.csv")
             for task in TASKS:
                 rows = self.rows(room, task, self.midnight(0), self.end)
                 for folder, own in ((history, pl.col("time") < split), (week, pl.col("time") >= split)):
                     (folder / room.name).mkdir(parents=True, exist_ok=True)
                     append(rows.filter(own), folder / room.name / f"{task}.csv")
-            progress(number, self.rooms)
+            return room
+
+        for room in side_by_side(write_room, range(1, self.rooms + 1)):
+            append(pl.DataFrame({"person": room.pupils, "room": room.name}), history / "roster.csv")
+            progress(room.number, self.rooms)
 
     def _week(self, room: Room, task: str, monday: np.datetime64) -> pl.DataFrame:
         fleet = draw_fleet(room, task, monday + np.arange(7).astype("m8[D]"))

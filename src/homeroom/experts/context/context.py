@@ -105,7 +105,7 @@ class Context:
         z, slots, bearings = self.scale.compress(line.numbers), profile.slots(line, self.holidays), self.bearings
         line.keep("day", np.column_stack([line.days, slots >= profile.SLOTS])[line.new], ["number", "off"])
         new, trained = line.new, bearings.met[slots]
-        residuals, z = z - self._expected(line, z, slots, folds), z[new]
+        residuals, z = (z - self._expected(line, z, slots, folds)).astype(np.float32), z[new]
         all_levels = line.kept("level", level := levels.levels(line, residuals, trained))
         corrections, known = profile.corrections(line, slots, residuals - all_levels, trained)
         corrections = levels.significant(corrections, self.tails["recent"][1] / 2)
@@ -121,7 +121,7 @@ class Context:
         departures = {
             name: np.where(home & (np.abs(one) > np.abs(plain)), plain, one) for name, one in departures.items()
         }
-        widening = 1 + _UNSURE / self.tails["level"][1] * unknown
+        widening = (1 + _UNSURE / self.tails["level"][1] * unknown).astype(np.float32)
         deviates, noise = self._lately(line, {name: one / widening for name, one in departures.items()}, folds)
 
         repeats, frozen = self._repeats(bearings, line)

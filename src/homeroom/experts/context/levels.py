@@ -18,7 +18,7 @@ def levels(line: Timeline, residuals: np.ndarray, usable: np.ndarray) -> np.ndar
     """
     samples = line.samples[usable[line.samples]]
     if not len(samples):
-        return np.zeros((len(line.new), residuals.shape[1]))
+        return np.zeros((len(line.new), residuals.shape[1]), residuals.dtype)
     clock = line.observed(samples)
     own = (np.searchsorted(samples, line.new, side="right") - 1).clip(0)
     asked, back = np.unique(own, return_inverse=True)
@@ -87,7 +87,7 @@ def frozen(line: Timeline) -> np.ndarray:
 
 def significant(shifts: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Nothing of a shift within the noise, all of one beyond twice that, and a part in between."""
-    return shifts * (np.abs(shifts) / noise - 1).clip(0, 1)
+    return shifts * (np.abs(shifts) / noise.astype(shifts.dtype) - 1).clip(0, 1)
 
 
 def _ages(line: Timeline, samples: np.ndarray, clock: np.ndarray) -> np.ndarray:

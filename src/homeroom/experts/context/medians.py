@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 _CACHED = 1 << 17  # values that fit in the processor's cache
-_SORTED = 24  # values that can be sorted in the time that it takes to slide a window past one
+_SORTED = 16  # values that can be sorted in the time that it takes to slide a window past one
 
 
 def trailing(values: np.ndarray, clock: np.ndarray, window: int, wanted: np.ndarray) -> np.ndarray:
@@ -13,11 +13,12 @@ def trailing(values: np.ndarray, clock: np.ndarray, window: int, wanted: np.ndar
     widths = wanted - firsts
     edges = np.bincount(firsts, minlength=len(clock) + 1) - np.bincount(wanted + 1, minlength=len(clock) + 1)
     near = np.cumsum(edges[:-1]) > 0  # a live batch is mostly history, and only these rows bear on it
-    if len(wanted) * widths.max(initial=0) <= _SORTED * near.sum():
+    usual = int(np.bincount(widths, minlength=1).argmax())
+    is_regular = usual and 2 * np.count_nonzero(widths == usual) >= len(widths)
+    if len(wanted) * widths.max(initial=0) <= _SORTED * (1 if is_regular else 4) * near.sum():
         return _sorted(values, firsts, wanted)
     frame, places = pl.DataFrame(values[near], orient="row", nan_to_null=True), np.cumsum(near)[wanted] - 1
-    usual = int(np.bincount(widths).argmax())
-    if not usual or np.mean(widths == usual) < 0.5:
+    if not is_regular:
         rolled = pl.all().rolling_median_by(pl.Series(clock[near]), f"{window}i", closed="left")
         return frame.select(rolled).to_numpy()[places]
     # A window of so many rows slides four times as fast, and serves wherever the readings came at their usual rate.

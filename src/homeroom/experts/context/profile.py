@@ -57,7 +57,7 @@ def corrections(
     """
     samples = line.samples[np.argsort(slots[line.samples] // SLOTS, kind="stable")]
     if not len(samples):
-        return np.zeros((len(line.new), rests.shape[1])), trained[line.new]
+        return np.zeros((len(line.new), rests.shape[1]), rests.dtype), trained[line.new]
     owners = 2 * line.series[samples] + slots[samples] // SLOTS
     opens = is_first(owners, line.days[samples])
     days = np.cumsum(opens) - 1

@@ -19,7 +19,7 @@ def fit(departures: np.ndarray, least: np.ndarray) -> np.ndarray:
 
 def held_out(departures: np.ndarray, tails: np.ndarray, folds: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """The deviates of training rows, each by the tails less what its own fold added to them."""
-    found, none = np.empty(departures.shape), np.zeros(departures.shape[1])
+    found, none = np.empty_like(departures), np.zeros(departures.shape[1])
     shares = np.diff(tails, axis=0) / np.diff(fit(departures[normal], none), axis=0)
     for held in each_fold(folds):
         steps = shares * np.diff(fit(departures[normal & ~held], none), axis=0)
@@ -30,7 +30,8 @@ def held_out(departures: np.ndarray, tails: np.ndarray, folds: np.ndarray, norma
 def deviates(departures: np.ndarray, tails: np.ndarray) -> np.ndarray:
     """Each departure as the normal deviate that is as rare, so that a column's routine bursts count for little."""
     sizes, slopes = np.abs(departures), np.diff(DEVIATES)[:, None] / np.diff(tails, axis=0)
-    found = DEVIATES[-1] * np.log(np.maximum(sizes / tails[-1], 1))
+    tails, slopes = tails.astype(sizes.dtype), slopes.astype(sizes.dtype)
+    found = float(DEVIATES[-1]) * np.log(np.maximum(sizes / tails[-1], 1))
     for low, high, slope in zip(tails, tails[1:], slopes, strict=False):
         found += slope * (sizes.clip(low, high) - low)
     return np.copysign(found, departures)
