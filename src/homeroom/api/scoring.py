@@ -237,7 +237,7 @@ def _remember(run: Run, room: str, learnt: Table | None) -> None:
 
 def _like(given: Any, frame: pl.DataFrame) -> Any:
     """A pandas frame gets a pandas frame back, with its index."""
-    if not hasattr(given, "iloc"):
+    if isinstance(given, pl.DataFrame) or not hasattr(given, "iloc"):
         return frame
     converted = frame.to_pandas()
     return converted.set_axis(given.index) if len(given) == len(converted) else converted

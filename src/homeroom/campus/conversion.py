@@ -10,10 +10,11 @@ import polars as pl
 
 from homeroom.campus import quantities
 from homeroom.campus.cells import TRUTHS, as_text, clean, identifier, parse_number, person_id, translate
+from homeroom.campus.limits import check_shape
 from homeroom.campus.names import key, listing, named_for, suggestion, usual_role
 from homeroom.campus.repeats import overlaps, without_repeats
 from homeroom.campus.schema import Category, Number, Task
-from homeroom.campus.settings import FILE_NAME, TaskSettings
+from homeroom.campus.settings import FILE_NAME, Settings, TaskSettings
 from homeroom.campus.sheet import Sheet
 from homeroom.campus.table import DEVICE, GROUP, LABEL, PERSON, TIME, Table
 from homeroom.campus.time_columns import time_columns
@@ -95,6 +96,45 @@ def build_table(
     return table, notes
 
 
+def as_it_stands(part: object, task: Task, declared: TaskSettings, settings: Settings, source: str) -> Table | None:
+    """The table of a frame with the task's numbers, all finite, and nothing else. Reading would change none of it."""
+    roles = task.time, task.person, task.device, task.label, task.group, task.ids
+    if not isinstance(part, pl.DataFrame) or any(roles) or task.categories or task.consent:
+        return None
+    if declared.columns or declared.ignore or settings.missing or part.width != len(task.numbers):
+        return None
+    places = {
+        name: at
+        for at, (name, dtype) in enumerate(zip(part.columns, part.dtypes, strict=True))
+        if type(dtype) is pl.Float64
+    }
+    order = [places.get(one.name, -1) if one.type == "number" and not one.failed else -1 for one in task.numbers]
+    if -1 in order:
+        return None
+    check_shape(source, *part.shape)
+    if not np.isfinite(numbers := part.to_numpy(order="c").take(order, axis=1)).all():
+        return None
+    table = Table(task, source, part.hstack(_no_roles(settings.timezone, len(part))), pl.DataFrame())
+    vars(table).update(numbers=numbers, labels=np.full(len(part), np.nan), blank=np.zeros(len(part), bool))
+    return table
+
+
+@lru_cache(maxsize=4)
+def _no_roles(zone: str, rows: int) -> list[pl.Series]:
+    return [_nulls(dtype, rows).alias(name) for name, dtype in _role_types(zone).items()]
+
+
+@lru_cache
+def _role_types(zone: str) -> dict[str, pl.DataType]:
+    return {
+        LABEL: pl.Float64(),
+        TIME: pl.Datetime("us", zone),
+        PERSON: pl.String(),
+        DEVICE: pl.String(),
+        GROUP: pl.Int32(),
+    }
+
+
 def _features(sheet: Sheet, task: Task) -> dict[str, pl.Series]:
     """The sheet's column for each feature that it has: of the same name, else of the same stem."""
     names = task.feature_names
@@ -153,11 +193,12 @@ def _frame(
                 f"but {listing(sheet.names)}. Rename its columns, or give the file its own task's name."
             )
         sheet.notes.append(f"absent columns, read as missing: {listing(lacking)}")
-    dtypes = dict.fromkeys([*(number.name for number in task.numbers), LABEL], pl.Float64())
-    others = {TIME: pl.Datetime("us", sheet.settings.timezone), GROUP: pl.Int32()}
+    dtypes = dict.fromkeys((number.name for number in task.numbers), pl.Float64()) | _role_types(
+        sheet.settings.timezone
+    )
     return pl.DataFrame(
         [
-            (_nulls(dtypes.get(name) or others.get(name, pl.String()), len(sheet)) if one is None else one).alias(name)
+            (_nulls(dtypes.get(name, pl.String()), len(sheet)) if one is None else one).alias(name)
             for name, one in (columns | roles).items()
         ]
     )

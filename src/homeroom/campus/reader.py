@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from homeroom.campus import consent as consents
 from homeroom.campus import long_table
-from homeroom.campus.conversion import NoReadings, build_table
+from homeroom.campus.conversion import NoReadings, as_it_stands, build_table
 from homeroom.campus.files import read_sheet
 from homeroom.campus.header import check_headers
 from homeroom.campus.inference import draft_task, with_own_columns
@@ -36,6 +36,8 @@ class Read(NamedTuple):
 def read_parts(parts: list[Any], task: Task, settings: Settings) -> tuple[Table, list[str]]:
     """One room's files or frames for a known task, for scoring."""
     declared, source = settings.tasks.get(task.name, UNDECLARED), source_of(parts, task.name)
+    if len(parts) == 1 and (table := as_it_stands(parts[0], task, declared, settings, source)) is not None:
+        return table, []
     sheets = opened(parts, "", task.name, settings, declared, for_scoring=True)
     sheets = _consented(sheets, task, declared, task.consent, keep_places=True)[0]
     return build_table(long_table.shaped(sheets, task, declared, source), task, declared, source, for_scoring=True)

@@ -57,7 +57,7 @@ class Encoder:
 
     def points(self, features: Features) -> np.ndarray:
         """(rows, dimensions) the standardised numbers, then the categories as coordinates. NaN where missing."""
-        return points(self.task, self.encoding, features)
+        return points(self.task, self.encoding, features.numbers, features.slots)
 
     def classes(self, features: Features) -> np.ndarray:
         """(rows,) indices, -1 where there is none. Incidents are rare, so an unlabelled row counts as normal."""
@@ -92,9 +92,9 @@ def blank(task: Task, noise: float = 0.0) -> Encoder:
     return Encoder(task, bins.start(ranges, classes[task.kind]), noise)
 
 
-def points(task: Task, numbers: Encoding, features: Features) -> np.ndarray:
-    z = numbers.standardise(features.numbers)
-    return np.hstack([z, coded(task, features.slots)]) if task.categories else z
+def points(task: Task, measure: Encoding, numbers: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    z = measure.standardise(numbers)
+    return np.hstack([z, coded(task, slots)]) if task.categories else z
 
 
 def standing_out(count: float, noise: float) -> float:

@@ -41,13 +41,17 @@ class Features:
 
 
 def features_of(table: Table) -> Features:
+    incidents = (table.labels == 1) & (table.task.kind == "anomaly")
+    return Features(table.numbers, slots_of(table), table.labels, _hours(table), incidents)
+
+
+def slots_of(table: Table) -> np.ndarray:
     slots = np.empty((len(table), len(table.task.categories)), dtype=np.int32)
     first = 0
     for column, (category, given) in enumerate(zip(table.task.categories, table.categories, strict=True)):
         slots[:, column] = given.placed([first + _slot(category, value) for value in given.values])
         first += _width(category)
-    incidents = (table.labels == 1) & (table.task.kind == "anomaly")
-    return Features(table.numbers, slots, table.labels, _hours(table), incidents)
+    return slots
 
 
 def _hours(table: Table) -> np.ndarray:

@@ -1,8 +1,10 @@
 """How the experts' views become one answer."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from homeroom.scoring.panel import SHARED
 
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
+_FAR = 1e5  # a rarity that no view falls by
 _MARGIN = 5.0  # how odd a row must be to outweigh being unlike the known incidents
 
 
@@ -25,12 +28,18 @@ class Rarity:
     rarities: np.ndarray
 
     def __call__(self, view: np.ndarray) -> np.ndarray:
+        views, rarities, slope = self._knots
+        found = np.interp(view, views, rarities)
+        if np.count_nonzero(view > views[-1]):
+            found += self.weight * _TAIL * np.log1p(slope / _TAIL * np.maximum(view - views[-1], 0))
+        return found
+
+    @cached_property
+    def _knots(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Weighted, and with one more far below, so that it falls on at the mean slope."""
         views, rarities = self.views, self.rarities
         slope = (rarities[-1] - rarities[0]) / (views[-1] - views[0])
-        below, above = np.minimum(view - views[0], 0), np.maximum(view - views[-1], 0)
-        return self.weight * (
-            np.interp(view, views, rarities) + slope * below + _TAIL * np.log1p(slope / _TAIL * above)
-        )
+        return np.r_[views[0] - _FAR / slope, views], self.weight * np.r_[rarities[0] - _FAR, rarities], slope
 
 
 @dataclass(frozen=True)
@@ -58,9 +67,8 @@ class Blend:
 
     def score(self, oddness: Views, views: Views) -> np.ndarray:
         """(rows,) A row is about as odd as the view that finds it oddest, since each sees what the others miss."""
-        each = self.sharpness * np.array(list(oddness.values()))
-        most = each.max(axis=0)
-        odd = (most + np.log(np.exp(each - most).sum(axis=0) / len(each))) / self.sharpness + np.log(len(each))
+        each, spread = self.sharpness * np.array(list(oddness.values())), math.log(len(oddness))
+        odd = np.logaddexp.reduce(each) / self.sharpness + spread * (1 - 1 / self.sharpness)
         if not self.added:
             return odd
         return np.logaddexp(self.trust * self.sum(views) + self.beside * odd, odd - _MARGIN * self.trust)

@@ -29,20 +29,21 @@ def explain(model: RoomModel, scores: Scores, rows: np.ndarray, threshold: float
     like = model.blend.sum(views) * model.blend.trust > 2 if model.blend.added else np.zeros(len(rows), bool)
 
     names, reasons = [number.name for number in chosen.task.numbers], []
-    for turn, (row, view, unseen) in enumerate(zip(rows, oddest, _unseen(usual, chosen), strict=True)):
-        values = chosen.numbers[turn]
+    single = chosen.task.feature_names == names[:1]
+    largest = {id(one): one.sizes.max(axis=1, initial=0).tolist() for one in (alone, by_row, *accounts.values())}
+    for turn, (row, view, unseen) in enumerate(zip(rows, oddest.tolist(), _unseen(usual, chosen), strict=True)):
+        values = chosen.numbers[turn].tolist()
         if (parts := trail.reason(row, view, threshold + offsets[turn]) if trail else None) is None:
             # Where many slight departures added up, the clearest that any view found is named.
-            clearest = max((by_row, *accounts.values()), key=lambda one: one.sizes[turn].max(initial=0))
+            clearest = max((by_row, *accounts.values()), key=lambda one: largest[id(one)][turn])
             choices = accounts.get(view, by_row), clearest, alone
-            account = next((one for one in choices if one.sizes[turn].max(initial=0) >= CLEAR), clearest)
+            account = next((one for one in choices if largest[id(one)][turn] >= CLEAR), clearest)
             parts = [
                 f"{departure(names[column], 'is', values[column], account.expected[turn, column])}, "
                 + account.how(turn, column, values[column])
                 for column in named(account.sizes[turn], 3 if unseen else CLEAR / 2)
             ]
         said = ["like the known incidents"] * bool(like[turn]) + unseen + parts
-        single = chosen.task.feature_names == names[:1]
         rare = f"{names[0]} is {values[0]:.6g}, a rare value here" if single else "these readings are rare together"
         reasons.append("; ".join(said) or rare)
     return reasons

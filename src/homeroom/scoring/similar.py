@@ -26,17 +26,17 @@ class SimilarRows:
     def nearest(self, points: np.ndarray, count: int) -> np.ndarray:
         """(rows, count) the nearest stored rows, judged on the values that each point has."""
         missing = np.isnan(points)
-        parts = [np.where(missing, 0, points), np.ones((len(points), 1)), missing]
-        queries = np.concatenate(parts if missing.any() else parts[:2], axis=1, dtype=np.float32)
+        ones = np.ones((len(points), 1))
+        parts = [np.where(missing, 0, points), ones, missing] if missing.any() else [points, ones]
+        queries = np.concatenate(parts, axis=1, dtype=np.float32)
         terms = self._terms[: queries.shape[1]]
-        found = np.empty((len(points), min(count, len(self.points))), dtype=np.intp)
+        found = np.empty((min(count, len(self.points)), len(points)), dtype=np.intp)
         for first in range(0, len(points), _BLOCK):
             distances = queries[first : first + _BLOCK] @ terms
-            rows = np.arange(len(distances))
-            for turn in range(found.shape[1]):
-                found[first : first + _BLOCK, turn] = best = distances.argmin(axis=1)
-                distances[rows, best] = np.inf
-        return found
+            starts = np.arange(0, distances.size, len(self.points))
+            for best in found[:, first : first + _BLOCK]:
+                distances.put(distances.argmin(axis=1, out=best) + starts, np.inf)
+        return found.T
 
     @cached_property
     def _terms(self) -> np.ndarray:

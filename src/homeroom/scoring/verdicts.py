@@ -12,7 +12,8 @@ from homeroom.scoring.history import earlier_than, remembered, stretches
 from homeroom.scoring.memory import Scores
 from homeroom.scoring.room_model import RoomModel
 
-_NO_REASON = pl.Series([None], dtype=pl.String)  # spreading it takes a tenth of the time of `pl.repeat`
+# Spreading these takes a tenth of the time of making a series.
+_NO_ALERT, _NO_REASON = pl.Series("alert", [0], pl.Int8), pl.Series("reason", [None], pl.String)
 
 
 class Verdicts(NamedTuple):
@@ -39,8 +40,9 @@ def _verdicts(model: RoomModel, table: Table, alerts: AlertSettings, history: Ta
     scores = model.scores(table, history) if table.task.kind == "anomaly" and len(table) else None
     columns = _alerts(model, table, alerts, scores) if table.task.kind == "anomaly" else [_predictions(model, table)]
     ours = {column.name for column in columns}
-    carried = [column.alias(f"{column.name}_in") if column.name in ours else column for column in table.carried]
-    return Verdicts(pl.DataFrame([*carried, *columns]), scores.trail.learnt() if scores and scores.trail else None)
+    carried = [one.alias(f"{one.name}_in") if one.name in ours else one for one in table.carried.get_columns()]
+    first, *others = *carried, *columns
+    return Verdicts(first.to_frame().hstack(others), scores.trail.learnt() if scores and scores.trail else None)
 
 
 def _predictions(model: RoomModel, table: Table) -> pl.Series:
@@ -58,13 +60,14 @@ def _alerts(model: RoomModel, table: Table, alerts: AlertSettings, scores: Score
     blank, values = table.blank, scores.values[scores.first :] if scores else np.empty(0)
     alert = (values > (threshold := model.normal.cut(alerts))) & ~blank
     why = _NO_REASON.new_from_index(0, len(table))
-    if blank.any():
+    if np.count_nonzero(blank):
         why = why.scatter(np.flatnonzero(blank), "the row has no readings")
-    if scores and len(rows := np.flatnonzero(alert)):
+    if scores and len(rows := alert.nonzero()[0]):
         why = why.scatter(rows, reasons.explain(model, scores, rows + scores.first, threshold))
     if (broken := reasons.beyond_limits(table)) is not None:
         alert, why = alert | broken.is_not_null().to_numpy(), broken.fill_null(why)
     if scores and scores.trail and (changes := scores.trail.told()) and max(changes) >= scores.first:
         told = {row - scores.first: text for row, text in changes.items() if row >= scores.first}
         why = why.scatter(list(told), ["; ".join(filter(None, (why[row], text))) for row, text in told.items()])
-    return [pl.Series("score", values), pl.Series("alert", alert.astype(np.int8)), why.alias("reason")]
+    raised = pl.Series("alert", alert.astype(np.int8)) if alert.any() else _NO_ALERT.new_from_index(0, len(table))
+    return [pl.Series("score", values), raised, why.alias("reason")]

@@ -16,12 +16,15 @@ class Account(NamedTuple):
     words: np.ndarray  # (rows, columns, 2) once broadcast: for a reading below what was expected, and one above
 
     def how(self, row: int, column: int, value: float) -> str:
-        return np.broadcast_to(self.words, (*self.sizes.shape, 2))[row, column, int(value > self.expected[row, column])]
+        words = self.words  # which may have one row, or one column, for all
+        pair = words[row % len(words), column % words.shape[1]] if words.ndim == 3 else words
+        return pair[int(value > self.expected[row, column])]
 
 
-def named(sizes: np.ndarray, least: float) -> np.ndarray:
-    order = np.argsort(-sizes, kind="stable")[:_MOST_NAMED]
-    return order[sizes[order] >= max(sizes.max(initial=0) / 2, least)]
+def named(sizes: np.ndarray, least: float) -> list[int]:
+    each = sizes.tolist()
+    least = max(max(each, default=0) / 2, least)
+    return sorted((at for at, size in enumerate(each) if size >= least), key=lambda at: -each[at])[:_MOST_NAMED]
 
 
 def departure(name: str, verb: str, value: float, expected: float) -> str:

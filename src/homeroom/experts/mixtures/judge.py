@@ -13,7 +13,7 @@ from homeroom.experts.mixtures.sharing import SHARING, SharedMixtures, applies, 
 from homeroom.models import kmeans, mixtures
 from homeroom.models.encoder import Encoder, points, standing_out
 from homeroom.models.encoding import Encoding, expand
-from homeroom.models.features import Features, features_of
+from homeroom.models.features import Features, slots_of
 from homeroom.models.mixtures import Mixture
 from homeroom.models.shrinkage import reliability
 from homeroom.models.vectors import Sums, summed
@@ -41,10 +41,10 @@ class Mixtures:
     def judge(self, table: Table) -> Views:
         z, columns = _points(self.task, self.encoding, table), len(self.task.numbers)
         rows, readings = zip(*(mixtures.surprise(mixture, z) for mixture in self.normal), strict=True)
-        views = {"mixtures": (surprise := np.add.reduce(rows, dtype=float) / len(rows))}
+        views = {"mixtures": (surprise := _mean(rows).astype(float))}
         if columns:
             # One wrong reading among many hardly moves the density of the whole row.
-            views["mixtures-reading"] = np.add.reduce(readings)[:, :columns].max(axis=1).astype(float) / len(rows)
+            views["mixtures-reading"] = _mean(readings)[:, :columns].max(axis=1).astype(float)
         if self.incidents:
             likeness = surprise - mixtures.surprise(self.incidents, z)[0]
             views[f"mixtures{INCIDENT}"] = np.arcsinh(likeness / 10)
@@ -54,8 +54,13 @@ class Mixtures:
         return views
 
 
+def _mean(arrays: tuple[np.ndarray, ...]) -> np.ndarray:
+    return sum(arrays[1:], arrays[0]) / len(arrays) if len(arrays) > 1 else arrays[0]
+
+
 def _points(task: Task, encoding: Encoding, table: Table) -> np.ndarray:
-    return points(task, encoding, features_of(table.narrowed(task))).astype(np.float32)
+    table = table.narrowed(task)
+    return points(task, encoding, table.numbers, slots_of(table)).astype(np.float32)
 
 
 def _sums(mixture: Mixture, z: np.ndarray) -> Sums:
