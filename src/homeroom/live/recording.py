@@ -101,15 +101,20 @@ class Recording:
     def add(self, rows: pl.DataFrame, time: str) -> None:
         """Append rows of text, each to the file of its own day."""
         kind = "changes" if FIELD in rows.columns and VALUE in rows.columns else "live"
-        days = rows[time].str.head(10)
-        for day in days.unique(maintain_order=True):
-            own, path = rows.filter(days == day), self._last_part(kind, day)
+        days = [moment[:10] for moment in rows.get_column(time).to_list()]
+        for day in (distinct := dict.fromkeys(days)):
+            own, path = (
+                rows.filter([one == day for one in days]) if len(distinct) > 1 else rows,
+                self._last_part(kind, day),
+            )
             if not path.exists():
                 append(path, self._bytes(own, header=True))
                 continue
             with path.open(encoding=self._encoding) as file:
                 names = next(csv.reader([file.readline().removeprefix("\ufeff")]))
-            if set(own.columns) <= set(names):
+            if own.columns == names:
+                append(path, self._bytes(own, header=False))
+            elif set(own.columns) <= set(names):
                 filled = pl.concat([pl.DataFrame(schema=dict.fromkeys(names, pl.String)), own], how="diagonal")
                 append(path, self._bytes(filled, header=False))
             else:

@@ -22,11 +22,19 @@ def remembered(history: Table | None, table: Table) -> Table:
         old = history.frame
         first, last = (one.get_column(TIME).to_physical() for one in (frame, old))
         if first.count() and last.count() and last.max() >= first.min():  # type: ignore[operator]
-            old = old.join(frame, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti", maintain_order="left")
+            old = _without(old, frame)
         frame = old.vstack(frame) if old.columns == frame.columns else pl.concat([old, frame], how="diagonal")
     # Without rechunking, a feed's history would gain a chunk with each batch.
     both = Table(table.task, table.source, frame.rechunk(), pl.DataFrame())
     return both if (needed := _needed(both)).all() else both.take(np.flatnonzero(needed))
+
+
+def _without(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """Devices' clocks differ, so rows that are a little late are common. One that comes again is not."""
+    before, now = (one.get_column(TIME).to_physical().to_numpy() for one in (old, new))
+    if not np.isin(before, now).any():
+        return old
+    return old.join(new, on=[SERIES.meta.undo_aliases(), pl.col(TIME)], how="anti", maintain_order="left")
 
 
 def earlier_than(history: Table | None, table: Table) -> Table | None:

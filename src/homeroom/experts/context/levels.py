@@ -46,8 +46,11 @@ def changes(
     """
     samples, is_new = line.samples, np.zeros(len(line), bool)
     is_new[line.new] = True
-    clock = line.observed(samples)
-    ages, fresh = _ages(line, samples, clock), np.flatnonzero(is_new[samples])
+    all_told, all_old = np.full((2, len(line.new), levels.shape[1]), np.nan, np.float32)
+    if not len(fresh := np.flatnonzero(is_new[samples])):
+        line.keep(what, all_told)
+        return all_old
+    ages = _ages(line, samples, clock := line.observed(samples))
     # New samples come in stretches. Each starts from its device's first level, or from what the sample before knows.
     opens = is_first(line.series[samples], ages >= SPAN / 2)[fresh]
     firsts = np.flatnonzero(opens | is_first(fresh - np.arange(len(fresh))))
@@ -70,7 +73,6 @@ def changes(
                 old[turn, column], told[turn:end, column] = told[turn, column], now[turn, column]
             turn += 1 if settled.any() else len(ahead)
     rows = np.argsort(line.new)[(np.cumsum(is_new) - 1)[samples[fresh]]]
-    all_told, all_old = np.full((2, len(line.new), levels.shape[1]), np.nan, np.float32)
     all_told[rows], all_old[rows] = told, old
     line.keep(what, all_told)
     return all_old
