@@ -89,7 +89,7 @@ class _Federated(BaseEstimator):
 
         def fit(room: str) -> RoomModel:
             others = [table for other, table in tables.items() if recipe.method.pools and other != room]
-            return fit_room(tables[room], settings, shared, others).model
+            return fit_room(tables[room], settings, shared, others)
 
         self.models_ = dict(zip(tables, each("", fit, list(tables), unobserved), strict=True))
         self.shared_, self.gains_ = shared is not None, {room: model.gain for room, model in self.models_.items()}

@@ -41,7 +41,7 @@ def trained(name):
     shared, found = InMemory(recipe, generator=np.random.default_rng(0)).run(CAMPUS.tables).models, {}
     for task, table in CAMPUS.tables["room-0"].items():
         try:
-            found[task] = fit_room(table, settings, shared.get(task)).model
+            found[task] = fit_room(table, settings, shared.get(task))
         except Unfit:
             continue
     assert found and bool(shared) == bool(experts.find(name).sharing)
@@ -84,7 +84,7 @@ def test_what_is_stored_scores_the_same_and_can_be_adapted_again(name):
         opened = archive.from_bytes(archive.to_bytes(Cell(model, 0, ())), Cell).model
         again = fit_room(
             CAMPUS.tables["room-0"][task], overridden(SETTINGS, training={"experts": [name]}), stored.get(task)
-        ).model
+        )
         for other in (opened, again):
             np.testing.assert_allclose(said(other, NEW[task]), said(model, NEW[task]), rtol=1e-3, atol=1e-3)
 

@@ -69,7 +69,7 @@ def test_a_room_does_not_lean_on_a_shared_model_that_its_own_rows_contradict():
     )
     blind = replace(shared.encoder, bins=replace(shared.encoder.bins, located=np.array([True, False, False])))
     own = tables(1, 1, 200)["r0"]["t"]
-    sound, useless = (fit_room(own, settings, one).model for one in (shared, shared.with_state("", blind)))
+    sound, useless = (fit_room(own, settings, one) for one in (shared, shared.with_state("", blind)))
     assert useless.panel.trust < 0.3 and useless.panel.trust < sound.panel.trust
     assert useless.gain.together > useless.gain.alone - 0.02
 

@@ -17,7 +17,7 @@ from homeroom.runs import archive
 from homeroom.runs.run import Basis, Cell
 from homeroom.scoring import fitting, replay
 from homeroom.scoring.faults import faults
-from homeroom.scoring.fitting import Fitted, Unfit
+from homeroom.scoring.fitting import Unfit
 from homeroom.scoring.freshness import Standing, kept_up
 from homeroom.scoring.judges import Room, latest
 from homeroom.scoring.panel import Panel
@@ -51,11 +51,11 @@ def work(job: Job) -> Done:
     else:
         before, fitted = None, len(table)
         try:
-            model = (new := fit_room(table, job.settings, job.shared, job.others)).model
+            model = fit_room(table, job.settings, job.shared, job.others)
         except Unfit as why:
             model = None
             notes.append(Note(room, table.task.name, f"no model from these {len(table)} rows: {why}"))
-        history = replay.for_new_model(new, job.history, table) if model and model.memory else None
+        history = replay.for_new_model(model, job.history, table) if model and model.memory else None
     notes += _remarks(room, table, job.shared, model)
     cell = Cell(model, len(table), tuple(notes), Basis(fitted, _digest(job, hashes)))
     unchanged = before and (cell.notes, cell.basis) == (before.notes, before.basis)
@@ -81,7 +81,7 @@ def _digest(job: Job, hashes: np.ndarray) -> str:
     return hashlib.sha256(job.circumstances + job.table.task.model_dump_json().encode() + hashes.tobytes()).hexdigest()
 
 
-def fit_room(table: Table, settings: Settings, shared: SharedModel | None, others: Sequence[Table] = ()) -> Fitted:
+def fit_room(table: Table, settings: Settings, shared: SharedModel | None, others: Sequence[Table] = ()) -> RoomModel:
     room = Room(latest(table, fitting.MOST_ROWS), settings, reduce(Table.followed_by, others) if others else None)
     return fitting.fit(room, experts.candidates(room, shared))
 

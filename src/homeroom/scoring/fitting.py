@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from homeroom.campus.table import GROUP, TIME, Table
+from homeroom.campus.table import GROUP, TIME
 from homeroom.scoring import blend, similar, thresholds, trust
 from homeroom.scoring.folds import folds_of
 from homeroom.scoring.judges import INCIDENT, Room, Views, is_normal, is_of_incidents, taken
-from homeroom.scoring.memory import Calibration, Memory, Rehearsal
+from homeroom.scoring.memory import Calibration, Memory
 from homeroom.scoring.panel import SHARED, Panel, mixed
 from homeroom.scoring.room_model import RoomModel
 from homeroom.scoring.trust import Gain
@@ -34,17 +34,13 @@ class Candidates(NamedTuple):
     clearance: float = np.inf  # how many times the units that sharing needs the task has
 
 
-class Fitted(NamedTuple):
-    model: RoomModel
-    history: Table | None = None  # what its memory keeps of the rows, as they were scored when held out
-
-
 class _HeldOut(NamedTuple):
     views: Views  # of each row, unmixed, by judges that were fitted without it
+    foreseen: np.ndarray  # (rows,) whether those had met its hour and kind of day
     planted: Views  # of rows with planted faults, where there is a trust to choose
 
 
-def fit(room: Room, candidates: Candidates) -> Fitted:
+def fit(room: Room, candidates: Candidates) -> RoomModel:
     table, anomaly = room.table, room.table.task.kind == "anomaly"
     if anomaly and (count := is_normal(table).sum()) < FEWEST_ROWS:
         raise Unfit(f"a threshold needs {FEWEST_ROWS} normal rows, and it has {count}")
@@ -67,7 +63,7 @@ def fit(room: Room, candidates: Candidates) -> Fitted:
     panel = Panel(own, shared, trust.prior(candidates.clearance) if own and shared else float(bool(shared)))
     if anomaly:
         return _for_anomalies(room, again, panel, names, memories)
-    return Fitted(_for_labels(room, again, panel, names, groups))
+    return _for_labels(room, again, panel, names, groups)
 
 
 def _fitted(fits: Mapping[str, Fit], room: Room) -> dict[str, Any]:
@@ -100,14 +96,12 @@ def _for_labels(room: Room, candidates: Candidates, panel: Panel, names: list[st
 
 def _for_anomalies(
     room: Room, candidates: Candidates, panel: Panel, names: list[str], memories: dict[str, Memory]
-) -> Fitted:
+) -> RoomModel:
     table, normal, memory, gain = room.table, is_normal(room.table), next(iter(memories.values()), None), None
-    assert room.folds is not None
-    rehearsal = memory.rehearsed(table, room.folds) if memory else None
-    held = _held_out(room, candidates, names, rehearsal)
+    held = _held_out(room, candidates, names, memory)
     # A row whose hour or kind of day only its own fold has is odder than any later one will be.
-    if rehearsal and np.sum(normal & rehearsal.foreseen) >= max(0.8 * normal.sum(), FEWEST_ROWS):
-        normal = normal & rehearsal.foreseen
+    if np.sum(normal & held.foreseen) >= max(0.8 * normal.sum(), FEWEST_ROWS):
+        normal = normal & held.foreseen
 
     def recall(weight: float) -> float:
         usual, faulty = mixed({name: held.views[name][normal] for name in held.planted}, weight), held.planted
@@ -119,8 +113,8 @@ def _for_anomalies(
         panel = replace(panel, trust=trust.chosen(lambda weight: -recall(weight), panel.trust, faults))
         gain = Gain(recall(0), recall(panel.trust))
     views, weights = mixed(held.views, panel.trust), blend.trusted(names, panel.weights, panel.trust)
-    if rehearsal:
-        found = rehearsal.calibrated(views, normal, weights)
+    if memory:
+        found = memory.calibrated(table, views, normal, weights)
     else:
         blended = blend.for_anomalies(taken(views, normal), weights)
         found = Calibration(blended, blended.score(blended.oddness(views), views), normal)
@@ -130,19 +124,20 @@ def _for_anomalies(
         panel, found.blend, gain, None, similar.fit(table), dict.fromkeys(memories, found.memory), offsets
     )
     scores = (found.scores - model.offsets(table))[found.normal]
-    return Fitted(replace(model, normal=thresholds.keep(scores, table.frame[TIME].filter(found.normal))), found.history)
+    return replace(model, normal=thresholds.keep(scores, table.frame[TIME].filter(found.normal)))
 
 
-def _held_out(room: Room, candidates: Candidates, names: list[str], rehearsal: Rehearsal | None) -> _HeldOut:
+def _held_out(room: Room, candidates: Candidates, names: list[str], memory: Memory | None) -> _HeldOut:
     """Where a fold's judges lack a view, it is the others' median."""
     table, folds = room.table, room.folds
     assert folds is not None
+    viewing, foreseen = memory.held_out(table, folds) if memory else (None, np.ones(len(table), bool))
     views, planted = dict[str, np.ndarray](), list[Views]()
     for fold in np.unique(folds):
         rest, held = table.take(np.flatnonzero(folds != fold)), table.take(rows := np.flatnonzero(folds == fold))
         part = Room(rest, room.settings, room.others, held, (room, fold))
         panel = Panel(_fitted(candidates.own, part), _fitted(candidates.shared, part))
-        for name, view in (rehearsal.views(panel.unmixed, rows) if rehearsal else panel.unmixed(held)).items():
+        for name, view in (viewing(panel.unmixed, rows) if viewing else panel.unmixed(held)).items():
             views.setdefault(name, np.full((len(table), *view.shape[1:]), np.nan))[rows] = view
         if table.task.kind == "anomaly" and panel.own and panel.shared and len(faulty := trust.planted(held, rest)):
             planted.append(panel.unmixed(faulty))
@@ -150,4 +145,4 @@ def _held_out(room: Room, candidates: Candidates, names: list[str], rehearsal: R
         views[name] = np.where(np.isnan(views[name]), np.nanmedian(views[name], axis=0), views[name])
     odd = [name for name in names if planted and not is_of_incidents(name) and all(name in one for one in planted)]
     odd = odd if any(not name.startswith(SHARED) for name in odd) else []
-    return _HeldOut(views, {name: np.concatenate([one[name] for one in planted]) for name in odd})
+    return _HeldOut(views, foreseen, {name: np.concatenate([one[name] for one in planted]) for name in odd})

@@ -1,6 +1,7 @@
 """What an expert offers if it reads each device's past. A room has at most one such, around its other judges."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -10,6 +11,8 @@ from homeroom.campus.table import Table
 from homeroom.scoring.blend import Blend
 from homeroom.scoring.judges import Judging, Views
 from homeroom.scoring.wording import Account
+
+Viewing = Callable[[Judging, np.ndarray], Views]  # all views of the rows at these places, with those judges
 
 
 class Trail(Protocol):
@@ -48,20 +51,6 @@ class Calibration(NamedTuple):
     scores: np.ndarray  # (rows,) held out
     normal: np.ndarray  # (rows,) whether each is taken to be
     memory: Memory | None = None
-    history: Table | None = None  # what it remembers of these rows
-
-
-class Rehearsal(Protocol):
-    """A memory's pass over the training rows, in which each fold is seen as if the room had not learnt from it."""
-
-    @property
-    def foreseen(self) -> np.ndarray:
-        """(rows,) whether the other folds had each one's hour and kind of day."""
-
-    def views(self, judge: Judging, rows: np.ndarray) -> Views:
-        """All views of the rows at these places, with those judges."""
-
-    def calibrated(self, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration: ...
 
 
 @runtime_checkable
@@ -71,6 +60,9 @@ class Memory(Protocol):
     def check(self, table: Table) -> None:
         """Refuse rows whose times cannot be compared with those of training."""
 
-    def rehearsed(self, table: Table, folds: np.ndarray) -> Rehearsal: ...
+    def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
+        """How a fold is seen without its rows, and (rows,) whether the others had each one's hour and kind of day."""
+
+    def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration: ...
 
     def scores(self, judge: Judging, blend: Blend, table: Table, history: Table | None, /) -> Scores: ...

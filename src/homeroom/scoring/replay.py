@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from homeroom.campus.table import TIME, Table
-from homeroom.scoring.fitting import MOST_ROWS, Fitted
 from homeroom.scoring.history import earlier_than, remembered, stretches
 from homeroom.scoring.judges import latest
 from homeroom.scoring.room_model import RoomModel
@@ -13,7 +12,7 @@ from homeroom.scoring.timeline import SERIES
 _MOST_ROWS = 65_536  # that are scored again, besides those that a history would hold
 
 
-def for_new_model(fitted: Fitted, history: Table | None, table: Table) -> Table:
+def for_new_model(model: RoomModel, history: Table | None, table: Table) -> Table:
     """From the room's rows, and any others that it remembers. What an earlier model made of them is dropped."""
     if history:
         readings = pl.concat([table.frame.clear(), history.frame], how="diagonal").select(table.frame.columns)
@@ -22,9 +21,7 @@ def for_new_model(fitted: Fitted, history: Table | None, table: Table) -> Table:
     if len(table) > _MOST_ROWS:
         history, table = remembered(history, table), latest(table, _MOST_ROWS)
     earlier, later = earlier_than(history, table), history and history.take(_after(history, table.frame))
-    model, has_seen_all = fitted.model, len(table) <= MOST_ROWS and not earlier
-    known = fitted.history if has_seen_all else _scored(model, earlier, table)
-    return _scored(model, known, later) or remembered(None, table)
+    return _scored(model, _scored(model, earlier, table), later) or remembered(None, table)
 
 
 def caught_up(model: RoomModel, history: Table | None, recorded: Table) -> Table | None:

@@ -2,6 +2,7 @@
 
 import datetime
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from homeroom.experts.context.trail import Trail, steadied
 from homeroom.experts.contract import Expert
 from homeroom.scoring import blend, offsets, thresholds
 from homeroom.scoring.blend import Blend, Rarity
-from homeroom.scoring.history import before, remembered
+from homeroom.scoring.history import before
 from homeroom.scoring.judges import Judging, Room, Views, is_of_incidents, taken
-from homeroom.scoring.memory import Calibration, Scores
+from homeroom.scoring.memory import Calibration, Scores, Viewing
 from homeroom.scoring.timeline import Timeline
 
 # Where the recent past foretells a reading, judging it without that past mostly finds routine swings, and one view by
@@ -37,9 +38,30 @@ class TimeContext:
     def check(self, table: Table) -> None:
         offsets.check(table, self.context.bearings.spellings)
 
-    def rehearsed(self, table: Table, folds: np.ndarray) -> Rehearsal:
+    def held_out(self, table: Table, folds: np.ndarray) -> tuple[Viewing, np.ndarray]:
         line = self.context.timeline(table)
-        return Rehearsal(self.context, line, self.context.examine(line, folds), self.context.foreseen(line, folds))
+        return partial(_views, line, self.context.examine(line, folds)), self.context.foreseen(line, folds)
+
+    def calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
+        others = float(np.interp(self.context.foresight, _FORESIGHTS, _OTHERS))
+        weights = {name: weights.get(name, 1.0) * (1 if is_of_incidents(name) else others) for name in held}
+        weights |= {name: 0.7 if name == "context-shift" else 1.0 for name in held if name.startswith("context-")}
+        found = self._calibrated(table, held, normal, weights)
+        incident = thresholds.unlabelled_incident(found.scores, table.frame[TIME], normal)
+        if table.task.label == LABEL:  # only staff's marks label these rows, and what they dismissed is no incident
+            incident &= table.labels != 0
+        return self._calibrated(table, held, normal & ~incident, weights) if incident.any() else found
+
+    def _calibrated(self, table: Table, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
+        blended = blend.for_anomalies(taken(held, normal), weights)
+        sharpness = float(np.interp(self.context.foresight, _FORESIGHTS, _SHARPNESS))
+        blended = replace(blended, odd=blended.odd | {STUCK: _STUCK}, sharpness=sharpness)
+        line = self.context.timeline(table)
+        odd = following.oddness(blended, line, held, line.timed[line.new])
+        follows = following.fit(blended.score(odd, held)[normal])
+        return Calibration(
+            blended, follows.scores(blended, line, odd, held)[0], normal, replace(self, following=follows)
+        )
 
     def scores(self, judge: Judging, blended: Blend, table: Table, history: Table | None) -> Scores:
         line = self.context.timeline(table, *before(history, table))
@@ -47,37 +69,6 @@ class TimeContext:
         odd = following.oddness(blended, line, views, found.known)
         values, lingering = self.following.scores(blended, line, odd, views)
         return Scores(line.table, values, views, odd, line.first, Trail(self.context, line, found, lingering))
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    context: Context
-    line: Timeline
-    found: Findings
-    foreseen: np.ndarray
-
-    def views(self, judge: Judging, rows: np.ndarray) -> Views:
-        return _views(self.line, self.found, judge, rows)
-
-    def calibrated(self, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
-        table, others = self.line.table, float(np.interp(self.context.foresight, _FORESIGHTS, _OTHERS))
-        weights = {name: weights.get(name, 1.0) * (1 if is_of_incidents(name) else others) for name in held}
-        weights |= {name: 0.7 if name == "context-shift" else 1.0 for name in held if name.startswith("context-")}
-        found = self._calibrated(held, normal, weights)
-        incident = thresholds.unlabelled_incident(found.scores, table.frame[TIME], normal)
-        if table.task.label == LABEL:  # only staff's marks label these rows, and what they dismissed is no incident
-            incident &= table.labels != 0
-        found = self._calibrated(held, normal & ~incident, weights) if incident.any() else found
-        return found._replace(history=remembered(None, self.line.learnt()))
-
-    def _calibrated(self, held: Views, normal: np.ndarray, weights: dict[str, float]) -> Calibration:
-        line, blended = self.line, blend.for_anomalies(taken(held, normal), weights)
-        sharpness = float(np.interp(self.context.foresight, _FORESIGHTS, _SHARPNESS))
-        blended = replace(blended, odd=blended.odd | {STUCK: _STUCK}, sharpness=sharpness)
-        odd = following.oddness(blended, line, held, line.timed[line.new])
-        follows = following.fit(blended.score(odd, held)[normal])
-        scores = follows.scores(blended, line, odd, held)[0]
-        return Calibration(blended, scores, normal, TimeContext(self.context, follows))
 
 
 def _views(line: Timeline, found: Findings, judge: Judging, rows: np.ndarray | slice = slice(None)) -> Views:
