@@ -19,6 +19,7 @@ from homeroom.experts import recipe_for
 from homeroom.federation.in_memory import InMemory
 from homeroom.privacy.accounting import cost_of
 from homeroom.privacy.ledger import FILE_NAME, Ledger
+from homeroom.scoring.blend import least_squares
 
 CLASSES = {"tasks": {"t": {"kind": "classification", "label": "label", "classes": [0, 1], "person": "pupil"}}}
 
@@ -120,3 +121,12 @@ def test_a_room_whose_own_experts_know_only_incidents_takes_oddness_from_the_sha
     frames, options = campuses.frames(tasks=["link"]), {"settings": campuses.settings("link"), "rounds": 5}
     run = homeroom.train(frames, tmp_path / "run", experts=["network", "forest"], **options)
     assert homeroom.evaluate(run, campuses.frames(seed=1, tasks=["link"])).overall["auroc"] > 0.9
+
+
+def test_a_shared_view_that_knows_few_rows_by_heart_does_not_take_all_the_weight():
+    rng = np.random.default_rng(0)
+    labels = rng.normal(size=50)
+    good, poor = (labels[:, None] + size * rng.normal(size=(50, 1)) for size in (0.1, 3))
+    weights = least_squares({"a": good, "b": poor, "shared:heart": labels[:, None], "shared:trees": good}, labels)
+    assert weights["shared:heart"] == pytest.approx(0.5 + 0.5 * 50 / 300, abs=0.01)
+    assert weights["a"] == pytest.approx(0.5 + 0.5 * 50 / 80, abs=0.01)

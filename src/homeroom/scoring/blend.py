@@ -114,7 +114,17 @@ def for_labels(weights: Mapping[str, float], trust: float) -> Blend:
 
 
 def least_squares(held: Views, labels: np.ndarray) -> dict[str, float]:
-    """For regression: the mix with the least squared error on held-out rows, drawn toward equal where those are few."""
+    """For regression: each side's mix with the least squared error on held-out rows, nearer equal where they are few.
+
+    The shared models have learnt from those rows, and a network knows few of them by heart, so that side needs more.
+    """
+    sides = ({name: view for name, view in held.items() if name.startswith(SHARED) == shared} for shared in (0, 1))
+    mixes = (_mix(side, labels, worth) for side, worth in zip(sides, (30, 250), strict=True) if side)
+    return {name: weight for mix in mixes for name, weight in mix.items()}
+
+
+def _mix(held: Views, labels: np.ndarray, worth: int) -> dict[str, float]:
+    """Equal weights are `worth` so many rows."""
     from scipy.optimize import nnls  # slow to import, and scoring never needs it
 
     known = ~np.isnan(labels)
@@ -122,5 +132,5 @@ def least_squares(held: Views, labels: np.ndarray) -> dict[str, float]:
     # The last row asks for weights that sum to 1. Falling short of that only scales them all.
     system = np.vstack([errors / (np.linalg.norm(errors) + 1e-100), np.ones(len(held))])
     best = nnls(system, np.r_[np.zeros(len(errors)), 1])[0]
-    weights = 1 / len(held) + (best / best.sum() - 1 / len(held)) * reliability(known.sum(), 30)
+    weights = 1 / len(held) + (best / best.sum() - 1 / len(held)) * reliability(known.sum(), worth)
     return dict(zip(held, weights.tolist(), strict=True))
