@@ -26,7 +26,7 @@ release=/opt/homeroom-$(cat "$kit"/software/* | sha256sum | cut -c1-12)
 if [ ! -e "$release/whole" ]; then
     "$python" -m venv --clear "$release"
     "$release/bin/pip" install --quiet --constraint "$kit/software/constraints.txt" \
-        "$(echo "$kit"/software/homeroom-*.whl)[deploy,live]"
+        "$(echo "$kit"/software/homeroom-*.whl)[deploy]"
     touch "$release/whole"
 fi
 "$release/bin/python" -P -m homeroom install "$kit" "$@"

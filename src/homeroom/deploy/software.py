@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 SOFTWARE = "software"
-_EXTRAS = frozenset({"deploy", "live"})
+_EXTRAS = frozenset({"deploy"})
 _PACKAGE = Path(__file__).parents[1]
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: homeroom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
