@@ -35,7 +35,8 @@ class Rows:
         present, who = np.unique(keys.series[places], return_inverse=True)
         names, times = [keys.names[one] for one in present], np.full((2, len(places)), UNTIMED, float)
         if timed:
-            times = np.array([keys.times[places], table.local_times[places]]) / 1e6
+            moments, clocks = keys.times[places], table.local_times[places]
+            times = np.array([moments, clocks]) / 1e6
         return cls(table, places, who, times[0], times[1], list(map(digest, names)), names)
 
     def __len__(self) -> int:

@@ -70,7 +70,9 @@ def inputs(knots: np.ndarray, z: np.ndarray, marks: np.ndarray) -> np.ndarray:
     pieces -= height * (1 - _MIDDLES[:, None])
     if missing.any():
         pieces *= ~missing[:, None]
-    beyond = (z - z.clip(knots[:, :1], knots[:, -1:])).clip(-REACH, REACH) / 2
+    lowest, highest = knots[:, :1], knots[:, -1:]
+    within = z.clip(lowest, highest)
+    beyond = (z - within).clip(-REACH, REACH) / 2
     found[columns * PIECES : -1], found[-1] = np.vstack([beyond, missing, marks.T]) * share, CONSTANT
     return found.T
 

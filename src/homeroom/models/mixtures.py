@@ -76,8 +76,8 @@ def whitened(mixture: Mixture, z: np.ndarray) -> np.ndarray:
         return (mixture.affine.astype(z.dtype, copy=False) @ points).reshape(count, columns, len(z)).mT
     points[:-1][missing.T], gaps = 0, missing.any(axis=1)
     offsets = (mixture.affine.astype(z.dtype, copy=False) @ points).reshape(count, columns, len(z)).mT
-    start = np.where(missing[gaps], 0, z[gaps] - mixture.means[:, None]) @ mixture.whiteners
-    offsets[:, gaps] = _shortest(start, missing[gaps], mixture.whiteners)
+    free, centred = missing[gaps], z[gaps] - mixture.means[:, None]
+    offsets[:, gaps] = _shortest(np.where(free, 0, centred) @ mixture.whiteners, free, mixture.whiteners)
     return offsets
 
 

@@ -81,8 +81,9 @@ def _needed(table: Table) -> np.ndarray:
     if (np.isnan(days) & keys.timed).any():  # where scoring has kept them, they follow the holidays and the wall clock
         plain = table.local_times // (DAY * 10**6)
         days, is_off = np.where(np.isnan(days), plain, days), np.where(np.isnan(is_off), (plain + 3) % 7 >= 5, is_off)
-    rows = np.lexsort((keys.times, keys.series))
-    rows = rows[keys.timed[rows]]
+    order = np.lexsort((keys.times, keys.series))
+    timed = keys.timed[order]
+    rows = order[timed]
     series, seconds, days, is_off = keys.series[rows], keys.times[rows] // 10**6, days[rows], is_off[rows] > 0
     needed = np.zeros(len(frame), bool)
     needed[rows[np.searchsorted(series, series, side="right") - np.arange(len(rows)) <= ROWS]] = True

@@ -90,7 +90,8 @@ def latest(table: Table, most: int) -> Table:
         return table
     times = table.frame[TIME].rank("dense").fill_null(0).to_numpy()
     order = np.lexsort((np.random.default_rng(0).random(len(table)), times))[::-1]
-    incidents, normal = order[~is_normal(table)[order]][: most // 2], order[is_normal(table)[order]]
+    usual = is_normal(table)[order]
+    incidents, normal = order[~usual][: most // 2], order[usual]
     return table.take(np.sort(np.r_[incidents, normal[: most - len(incidents)]]))
 
 

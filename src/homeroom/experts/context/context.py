@@ -153,7 +153,8 @@ class Context:
         absorbed = np.abs(deviates["shift"]) > np.maximum(tails.DEVIATES[-1], 2 * np.abs(deviates["level"]))
         deviates["level"] = np.where(absorbed, deviates["shift"], deviates["level"])
         # A column that rests for most of the week has a shoulder of 0, so its noise is taken from its tail.
-        noise = np.max(self.tails["jump"][1:] / tails.DEVIATES[1:, None], axis=0)
+        ratios = self.tails["jump"][1:] / tails.DEVIATES[1:, None]
+        noise = ratios.max(axis=0)
         return deviates, np.log(np.maximum(short / tails.DEVIATES[1] / noise, 1))
 
     def _repeats(self, bearings: Bearings, line: Timeline) -> tuple[np.ndarray, np.ndarray]:

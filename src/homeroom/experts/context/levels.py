@@ -56,7 +56,8 @@ def changes(
     firsts = np.flatnonzero(opens | is_first(fresh - np.arange(len(fresh))))
     ends, now = np.r_[firsts[1:], len(fresh)][: len(firsts)], levels[samples[fresh]]
     known = line.recalled(what, samples[fresh[firsts] - 1])
-    told = np.repeat(np.where(opens[firsts, None], now[firsts].clip(-start, start), known), ends - firsts, axis=0)
+    is_opening, initial = opens[firsts, None], now[firsts].clip(-start, start)
+    told = np.repeat(np.where(is_opening, initial, known), ends - firsts, axis=0)
     old, bars = np.full(told.shape, np.nan), np.broadcast_to(bar, levels.shape[1])
     since = np.where(ages >= _SETTLED, np.searchsorted(clock, clock - _SETTLED), -1)
     for stretch, column in np.argwhere(np.logical_or.reduceat(np.abs(now - told) > bars, firsts)):
@@ -84,7 +85,8 @@ def frozen(line: Timeline) -> np.ndarray:
     if not len(samples):
         return np.zeros((len(line.new), line.numbers.shape[1]), bool)
     clock, own = line.observed(samples), (np.searchsorted(samples, line.new, side="right") - 1).clip(0)
-    return clock[own, None] - clock[own[:, None] - series.repeats(line, samples)[own]] >= SPAN
+    firsts = own[:, None] - series.repeats(line, samples)[own]
+    return clock[own, None] - clock[firsts] >= SPAN
 
 
 def significant(shifts: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -79,7 +79,9 @@ def corrections(
 
     # The median of three neighbours takes out noise, and keeps the edge at which a lesson starts.
     first, middle, last = beside(-1), beside(0), beside(1)
-    values = np.fmax(np.fmin(first, last), np.fmin(np.fmax(first, last), middle))
+    low, high = np.fmin(first, last), np.fmax(first, last)
+    high = np.fmin(high, middle)
+    values = np.fmax(low, high)
     values[~found] = np.nan
     # Until there are enough days, training speaks for the missing ones.
     values[np.isnan(values) & trained[samples[asked], None, None]] = 0

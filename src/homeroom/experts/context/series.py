@@ -91,7 +91,8 @@ def lingering(line: Timeline, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
             break
         earlier = near & (ages > 0)
         fades, fills = earlier & (ages < QUARTER) & (scores[places] > 0), earlier & (lag <= _DIP)
-        faded = np.where(fades, np.maximum(faded, scores[places] * np.exp(-ages / _FADING)), faded)
+        left = scores[places] * np.exp(-ages / _FADING)
+        faded = np.where(fades & (left > faded), left, faded)
         total, count = total + np.where(fills, scores[places], 0), count + fills
         sources = np.where(earlier & (scores[places] > scores[sources]), places, sources)
     return np.maximum(faded, own + _FILLED * (total / count - own)), sources

@@ -14,7 +14,9 @@ def fit(departures: np.ndarray, least: np.ndarray) -> np.ndarray:
     """(DEVIATES, columns) the sizes at 0 and at each level. No column gets a deviation under `least`."""
     levels = np.minimum(_LEVELS, 1 - 2 / max(len(departures), 4))
     sizes = quantiles(np.fmax(np.abs(departures.T, order="C"), 0), levels)
-    return np.maximum(np.vstack([0 * least, sizes]) + 0.02 * DEVIATES[:, None], least * DEVIATES[:, None])
+    normal = DEVIATES[:, None]
+    found, floor = np.vstack([0 * least, sizes]) + 0.02 * normal, least * normal
+    return np.maximum(found, floor)
 
 
 def held_out(departures: np.ndarray, tails: np.ndarray, folds: np.ndarray, normal: np.ndarray) -> np.ndarray:
@@ -31,7 +33,9 @@ def deviates(departures: np.ndarray, tails: np.ndarray) -> np.ndarray:
     """Each departure as the normal deviate that is as rare, so that a column's routine bursts count for little."""
     sizes, slopes = np.abs(departures), np.diff(DEVIATES)[:, None] / np.diff(tails, axis=0)
     tails, slopes = tails.astype(sizes.dtype), slopes.astype(sizes.dtype)
-    found = float(DEVIATES[-1]) * np.log(np.maximum(sizes / tails[-1], 1))
+    beyond = sizes / tails[-1]
+    found = np.log(np.maximum(beyond, 1))
+    found *= float(DEVIATES[-1])
     for low, high, slope in zip(tails, tails[1:], slopes, strict=False):
         found += slope * (sizes.clip(low, high) - low)
     return np.copysign(found, departures)

@@ -55,7 +55,8 @@ class Trail:
 
         def account(name: str) -> Account:
             expected = self.context.scale.restore(z[line.new[rows]] - found.departures[name][rows])
-            return Account(np.nan_to_num(np.abs(found.deviates[name][rows])), expected, hourly)
+            deviates = found.deviates[name][rows]
+            return Account(np.nan_to_num(abs(deviates)), expected, hourly)
 
         level, slow = account("level"), account("shift")
         accounts = {"context-sustained": level, "context-apart": level, "context-shift": slow}

@@ -60,7 +60,9 @@ class RoomNetwork:
             found[~validation.within(table, features.keys(), self.stretch)] *= self.optimism
         # A high power lets one wrong reading stand out among many right ones.
         views = {"network": np.sqrt(np.sqrt(np.square(np.square(found / self.spreads)).sum(axis=1)))}
-        return views | ({f"network{INCIDENT}": label[:, 1] - label[:, 0]} if encoder.outputs else {})
+        if encoder.outputs:
+            views[f"network{INCIDENT}"] = label[:, 1] - label[:, 0]
+        return views
 
 
 def _without_hours(features: Features) -> Features:
