@@ -13,7 +13,8 @@ from homeroom.campus.settings import Settings
 from homeroom.campus.table import TIME, Note, Table
 from homeroom.episodes import kept
 from homeroom.federation.public import SharedModel
-from homeroom.runs import archive
+from homeroom.runs import archive, histories
+from homeroom.runs.histories import Packed
 from homeroom.runs.run import Basis, Cell
 from homeroom.scoring import fitting, replay
 from homeroom.scoring.faults import faults
@@ -34,13 +35,16 @@ class Job:
     notes: tuple[Note, ...]
     circumstances: bytes  # a digest of all besides the rows that a model depends on
     before: Cell | None  # where its model may stand
-    history: Table | None
+    history: Packed | None
+
+    def remembered(self) -> Table | None:
+        return self.history.opened(self.table) if self.history else None
 
 
 class Done(NamedTuple):
     cell: bytes | None  # as an archive; None if it is as before
     memories: bytes | None
-    history: Table | None  # None if it is as before
+    history: bytes | None  # None if it is as before
 
 
 def work(job: Job) -> Done:
@@ -55,14 +59,14 @@ def work(job: Job) -> Done:
         except Unfit as why:
             model = None
             notes.append(Note(room, table.task.name, f"no model from these {len(table)} rows: {why}"))
-        history = replay.for_new_model(model, job.history, table) if model and model.memory else None
+        history = replay.for_new_model(model, job.remembered(), table) if model and model.memory else None
     notes += _remarks(room, table, job.shared, model)
     cell = Cell(model, len(table), tuple(notes), Basis(fitted, _digest(job, hashes)))
     unchanged = before and (cell.notes, cell.basis) == (before.notes, before.basis)
     return Done(
         None if unchanged else archive.to_bytes(cell),
         kept.learnt(table, job.settings),
-        None if history is job.history else history,
+        None if history is None else histories.to_bytes(history),
     )
 
 
@@ -73,7 +77,11 @@ def _standing(job: Job, before: Cell, hashes: np.ndarray) -> Standing | None:
     earlier, added = np.sort(order[: before.rows]), np.sort(order[before.rows :])
     if not (before.model and before.basis and before.basis.digest == _digest(job, hashes[earlier])):
         return None
-    return kept_up(before.model, before.basis.rows, table, table.take(added), job.settings.alerts, job.history)
+    if before.model.memory and not job.history:
+        return None
+    if not len(added):
+        return Standing(None)
+    return kept_up(before.model, before.basis.rows, table, table.take(added), job.settings.alerts, job.remembered())
 
 
 def _digest(job: Job, hashes: np.ndarray) -> str:

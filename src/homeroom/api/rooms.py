@@ -15,6 +15,7 @@ from homeroom.campus.loading import Campus, Source, load_campus, size_of
 from homeroom.campus.table import Note
 from homeroom.episodes.marks import marked
 from homeroom.errors import HomeroomError
+from homeroom.runs.histories import Packed
 from homeroom.runs.run import Cell, Run
 from homeroom.storage import changing
 from homeroom.workers import Workers, hired
@@ -104,14 +105,14 @@ def fit_rooms(
             else []
         )
         before = _readable(run, room, task) if place in standing and not pools else None
-        history = run.history(room, table, cached=False)
+        history = Packed.at(run.history_path(room, task))
         done = crew.run(
             cells.work, cells.Job(room, table, settings, shared.get(task), others, own, circumstances, before, history)
         )
         # The cell says which rows the others have taken in, so it comes last.
         run.save_memories(room, task, done.memories)
         if done.history is not None:
-            run.save_history(room, done.history, cached=False)
+            run.save_packed_history(room, task, done.history)
         if done.cell:
             run.save_cell(room, task, done.cell)
 

@@ -1,21 +1,18 @@
 """A run folder, read as far as it is needed."""
 
 import hashlib
-import io
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
-import polars as pl
-
 from homeroom.campus.people import DIGEST, Consent, People
-from homeroom.campus.table import TIME, Note, Table
+from homeroom.campus.table import Note, Table
 from homeroom.errors import HomeroomError
 from homeroom.federation.progress import Milestone
 from homeroom.federation.public import SharedModel
-from homeroom.runs import archive, migrations
+from homeroom.runs import archive, histories, migrations
 from homeroom.runs.manifest import Manifest, read_manifest
 from homeroom.scoring.panel import Panel
 from homeroom.scoring.room_model import RoomModel
@@ -123,24 +120,22 @@ class Run:
         """The last rows of each device that the room has seen, in the time zone of the table given."""
         place = room, like.task.name
         path = self.history_path(*place)
-        if (version := stamp(path)) is None:
+        version, (known, found) = stamp(path), self._histories.get(place, (None, None))
+        if found is not None and known == version:  # `forget` may have changed it
+            return histories.in_terms_of(like, found)
+        if (packed := histories.Packed.at(path)) is None:
             return None
-        if place not in self._histories or self._histories[place][0] != version:  # `forget` may have changed it
-            try:
-                frame = pl.read_parquet(io.BytesIO(path.read_bytes()))
-            except (OSError, pl.exceptions.PolarsError) as error:
-                raise HomeroomError(f"{path} is damaged. Remove it, then run `homeroom refresh`.") from error
-            self._histories[place] = version, Table(like.task, str(path), frame, pl.DataFrame())
-        found, dtype = (self._histories[place] if cached else self._histories.pop(place))[1], like.frame[TIME].dtype
-        if found.task is like.task and found.frame[TIME].dtype == dtype:
-            return found
-        return replace(found, task=like.task, frame=found.frame.cast({TIME: dtype}))
-
-    def save_history(self, room: str, history: Table, *, cached: bool = True) -> None:
-        history.frame.write_parquet(content := io.BytesIO(), compression="lz4", statistics=False)  # twice as fast
-        self._write(path := self.history_path(room, history.task.name), content.getvalue())
+        found = packed.opened(like)
         if cached:
-            self._histories[room, history.task.name] = stamp(path), history
+            self._histories[place] = version, found
+        return found
+
+    def save_history(self, room: str, history: Table) -> None:
+        self.save_packed_history(room, history.task.name, histories.to_bytes(history))
+        self._histories[room, history.task.name] = stamp(self.history_path(room, history.task.name)), history
+
+    def save_packed_history(self, room: str, task: str, content: bytes) -> None:
+        self._write(self.history_path(room, task), content)
 
     def history_path(self, room: str, task: str) -> Path:
         return self._path(room, task, "history.parquet")
