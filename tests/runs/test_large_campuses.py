@@ -95,3 +95,19 @@ def test_no_worker_outlives_a_killed_command():
             break
         time.sleep(0.05)
     assert has_ended
+
+
+def test_a_declared_column_may_be_in_none_of_the_rooms_that_are_read_first(tmp_path, monkeypatch):
+    path = written(tmp_path / "campus") / "room-1/air.csv"
+    pl.read_csv(path).with_columns(radon=pl.int_range(pl.len()) % 9).write_csv(path)
+
+    def features(column):
+        settings = {"tasks": {"air": {"columns": {column: {"range": [0, 9]}}}}}
+        tables = loading.load_campus(path.parents[1], loading.find_settings({}, settings)).tables
+        return {room: own["air"].task.feature_names for room, own in tables.items()}
+
+    at_once = features("radon")
+    little_memory(monkeypatch)
+    assert features("radon") == at_once and "radon" in at_once["room-0"]
+    with pytest.raises(homeroom.HomeroomError, match="'rodan', which no room has"):
+        features("rodan")

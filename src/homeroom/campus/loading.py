@@ -14,6 +14,7 @@ from homeroom.campus.layout import ROSTER, find_files
 from homeroom.campus.names import key, listing, suggestion
 from homeroom.campus.people import Consent
 from homeroom.campus.reader import NO_CONSENT, Reader, read_parts
+from homeroom.campus.roles import Absent
 from homeroom.campus.roster import read_roster
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, Settings, parse_settings, read_toml
@@ -94,9 +95,8 @@ def load_campus(
             notes += [Note(room, name, "skipped, since the run has no such task") for room in by_room]
             continue
         empty: dict[str, NoReadings] = {}
-        for turn in _in_turns(by_room):
-            for room, table in reader.tables(name, {room: by_room[room] for room in turn}, empty):
-                shelved.setdefault(room, {})[name] = shelf.put(table, int(table.frame.estimated_size()))
+        for room, table in _tables(reader, name, by_room, empty):
+            shelved.setdefault(room, {})[name] = shelf.put(table, int(table.frame.estimated_size()))
         if len(empty) == len(by_room) and name in reader.tasks.keys() - known_tasks.keys():  # it has nothing to send
             reader.tasks[name] = reader.tasks[name].model_copy(update={"unit": "kept"})
         unread += empty.values()
@@ -131,6 +131,21 @@ def load_campus(
     )
     found = tuple(reader.withheld), tuple(reader.unidentified), frozenset(reader.public)
     return Campus(settings, schema, tables, roster, [*notes, *reader.withheld], folder, reader.consent, *found)
+
+
+def _tables(
+    reader: Reader, name: str, rooms: Mapping[str, list[Any]], empty: dict[str, NoReadings]
+) -> Iterator[tuple[str, Table]]:
+    """Rooms that lack a declared column wait until others have drafted the task."""
+    turns = list(_in_turns(rooms))
+    last = len(turns) - 1
+    for number, turn in enumerate(turns):
+        try:
+            yield from reader.tables(name, {room: rooms[room] for room in turn}, empty)
+        except Absent:
+            if number >= last:
+                raise
+            turns.append(turn)
 
 
 def _in_turns(rooms: Mapping[str, list[Any]]) -> Iterator[list[str]]:

@@ -15,7 +15,7 @@ from homeroom.campus.inference import draft_task, with_own_columns
 from homeroom.campus.names import is_personal, key, listing
 from homeroom.campus.ownership import owner_of, with_owner
 from homeroom.campus.people import Consent
-from homeroom.campus.roles import check_declared, draft_roles
+from homeroom.campus.roles import Absent, check_declared, draft_roles
 from homeroom.campus.schema import Schema, Task
 from homeroom.campus.settings import FILE_NAME, UNDECLARED, Settings, TaskSettings
 from homeroom.campus.sheet import Dialect, Sheet, by_key, frame_sheet
@@ -104,6 +104,7 @@ class Reader:
             task = task.model_copy(update={"step_minutes": long_table.drafted_step(rooms.values(), task, declared)})
         new = [room for room in rooms if name in self.tasks and name not in self._known.rooms.get(room, ())]
         theirs = {room: draft_roles(name, {room: rooms[room]}, declared)[0] for room in new if not self._for_scoring}
+        withheld = len(self.withheld)
         spelt = [column for own in rooms.values() for sheet in own for column in sheet.names]
         rooms = {
             room: long_table.shaped(sheets, self._task(room, name, task), declared, _common(sheets))
@@ -111,7 +112,11 @@ class Reader:
         }
         if rooms and name not in self.tasks:
             sheets = list(chain(*rooms.values()))
-            check_declared(name, declared, spelt + [n for sheet in sheets for n in sheet.names], sheets[0].source)
+            try:
+                check_declared(name, declared, spelt + [n for one in sheets for n in one.names], sheets[0].source)
+            except Absent:
+                del self.withheld[withheld:]  # these rooms may be read again, once others have drafted the task
+                raise
             self.public |= {name} if len(rooms) > 1 else set()
             self.tasks[name], own, more = draft_task(
                 task, rooms, declared, is_declared=name in self._settings.tasks, is_public=name in self.public

@@ -240,6 +240,10 @@ def _has_a_file_for_each(rooms: Rooms, when: list[list[pl.Series]]) -> bool:
     return len(owners) >= _FEWEST_NUMBERED and 2 * len(starts) <= len(sheets)
 
 
+class Absent(HomeroomError):
+    """The settings name a column that none of these rooms has."""
+
+
 def check_declared(name: str, declared: TaskSettings, spelt: list[str], source: str) -> None:
     """Stop at settings that lack a public list, or that name a column which is not among those `spelt`."""
     where = f"{FILE_NAME}, [tasks.{name}]"
@@ -256,4 +260,4 @@ def check_declared(name: str, declared: TaskSettings, spelt: list[str], source: 
             map(key, column.split("/") if setting == "device" and key(column) not in known else [column])
         ):
             mend = suggestion(column, spelt) or f" Name one of {listing(dict.fromkeys(spelt))}."
-            raise HomeroomError(f"{where}: `{setting}` is {column!r}, which no room has (see {source}).{mend}")
+            raise Absent(f"{where}: `{setting}` is {column!r}, which no room has (see {source}).{mend}")
