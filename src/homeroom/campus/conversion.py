@@ -10,7 +10,6 @@ import polars as pl
 
 from homeroom.campus import quantities
 from homeroom.campus.cells import TRUTHS, as_text, clean, identifier, parse_number, person_id, translate
-from homeroom.campus.limits import check_shape
 from homeroom.campus.names import key, listing, named_for, suggestion, usual_role
 from homeroom.campus.repeats import overlaps, without_repeats
 from homeroom.campus.schema import Category, Number, Task
@@ -22,6 +21,7 @@ from homeroom.campus.times import Kin, read_times
 from homeroom.errors import HomeroomError
 
 _MOST_SUMMARIES = 6  # rows
+_FEW = 1024  # rows; beside more, the calls that read them count for little
 
 
 class NoReadings(HomeroomError):
@@ -97,9 +97,9 @@ def build_table(
 
 
 def as_it_stands(part: object, task: Task, declared: TaskSettings, settings: Settings, source: str) -> Table | None:
-    """The table of a frame with the task's numbers, all finite, and nothing else. Reading would change none of it."""
+    """The table of a few rows with the task's numbers, all finite, and nothing else. Reading would change nothing."""
     roles = task.time, task.person, task.device, task.label, task.group, task.ids
-    if not isinstance(part, pl.DataFrame) or any(roles) or task.categories or task.consent:
+    if not isinstance(part, pl.DataFrame) or len(part) > _FEW or any(roles) or task.categories or task.consent:
         return None
     if declared.columns or declared.ignore or settings.missing or part.width != len(task.numbers):
         return None
@@ -111,7 +111,6 @@ def as_it_stands(part: object, task: Task, declared: TaskSettings, settings: Set
     order = [places.get(one.name, -1) if one.type == "number" and not one.failed else -1 for one in task.numbers]
     if -1 in order:
         return None
-    check_shape(source, *part.shape)
     if not np.isfinite(numbers := part.to_numpy(order="c").take(order, axis=1)).all():
         return None
     table = Table(task, source, part.hstack(_no_roles(settings.timezone, len(part))), pl.DataFrame())
