@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from homeroom.campus.settings import Settings
 from homeroom.campus.times import Kin
 from homeroom.rights import survey
+from homeroom.rights.mentions import mentions
 from homeroom.rights.rewriting import rewritten
 
 
@@ -96,3 +97,10 @@ def test_a_workbook_loses_them_from_every_sheet_and_keeps_the_rest(tmp_path, inl
     (tmp_path / "t.xlsx").write_bytes(content)
     pages = survey.pages_of(tmp_path / "t.xlsx", tmp_path, Settings(), {})
     assert [page.sheet.get("pupil").drop_nulls().to_list() for page in pages[:2]] == [["S016", "S018"]] * 2
+
+
+def test_a_parquet_file_mentions_an_id_in_a_cell_or_in_the_name_of_a_column_of_numbers(tmp_path):
+    frames = {"cell": {"x": [1.0], "who": ["band-S017"]}, "name": {"S017 pulse": [1.0]}, "neither": {"x": [1.0]}}
+    for name, columns in frames.items():
+        pl.DataFrame(columns).write_parquet(tmp_path / f"{name}.parquet")
+    assert [mentions(tmp_path / f"{name}.parquet", ["s017"]) for name in frames] == [True, True, False]
