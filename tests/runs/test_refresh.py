@@ -77,3 +77,9 @@ def test_forget_fits_the_pupils_room_again_and_no_other(tmp_path, monkeypatch):
     erasure.plan(run.folder, campus, person=pl.read_csv(campus / "room-1/pose.csv")["pupil"][3]).carry_out()
     assert fitted(run, "room-1", "pose") == (199, 199)
     assert sources == [str(campus / "room-1/pose.csv")]
+
+
+def test_a_damaged_history_is_told_even_where_no_row_is_new(run):
+    run.history_path("a", "air").write_bytes(b"half a file")
+    with pytest.raises(homeroom.HomeroomError, match=r"air\.history\.parquet is damaged"):
+        homeroom.refresh(run, {"a": {"air": TRAINED}})

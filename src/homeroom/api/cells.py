@@ -37,9 +37,6 @@ class Job:
     before: Cell | None  # where its model may stand
     history: Packed | None
 
-    def remembered(self) -> Table | None:
-        return self.history.opened(self.table) if self.history else None
-
 
 class Done(NamedTuple):
     cell: bytes | None  # as an archive; None if it is as before
@@ -50,7 +47,8 @@ class Done(NamedTuple):
 def work(job: Job) -> Done:
     room, table, before, notes = job.room, job.table, job.before, list(job.notes)
     hashes = table.frame.hash_rows().to_numpy()
-    if before and before.basis and (standing := _standing(job, before, hashes)):
+    known = job.history.opened(table) if job.history else None  # even if it is not needed, so that damage is told
+    if before and before.basis and (standing := _standing(job, before, hashes, known)):
         model, history, fitted = before.model, standing.history, before.basis.rows
     else:
         before, fitted = None, len(table)
@@ -59,29 +57,25 @@ def work(job: Job) -> Done:
         except Unfit as why:
             model = None
             notes.append(Note(room, table.task.name, f"no model from these {len(table)} rows: {why}"))
-        history = replay.for_new_model(model, job.remembered(), table) if model and model.memory else None
+        history = replay.for_new_model(model, known, table) if model and model.memory else None
     notes += _remarks(room, table, job.shared, model)
     cell = Cell(model, len(table), tuple(notes), Basis(fitted, _digest(job, hashes)))
     unchanged = before and (cell.notes, cell.basis) == (before.notes, before.basis)
     return Done(
         None if unchanged else archive.to_bytes(cell),
         kept.learnt(table, job.settings),
-        None if history is None else histories.to_bytes(history),
+        None if history is None or history is known else histories.to_bytes(history),
     )
 
 
-def _standing(job: Job, before: Cell, hashes: np.ndarray) -> Standing | None:
+def _standing(job: Job, before: Cell, hashes: np.ndarray, history: Table | None) -> Standing | None:
     """A model stands if rows have only been added, and there is little to learn from them."""
     table, times = job.table, job.table.frame[TIME]
     order = times.arg_sort(nulls_last=True).to_numpy() if times.count() else np.arange(len(table))
     earlier, added = np.sort(order[: before.rows]), np.sort(order[before.rows :])
     if not (before.model and before.basis and before.basis.digest == _digest(job, hashes[earlier])):
         return None
-    if before.model.memory and not job.history:
-        return None
-    if not len(added):
-        return Standing(None)
-    return kept_up(before.model, before.basis.rows, table, table.take(added), job.settings.alerts, job.remembered())
+    return kept_up(before.model, before.basis.rows, table, table.take(added), job.settings.alerts, history)
 
 
 def _digest(job: Job, hashes: np.ndarray) -> str:

@@ -12,7 +12,7 @@ from homeroom.errors import HomeroomError
 
 @dataclass(frozen=True)
 class Packed:
-    """It goes to another process as it is, and is opened only if there are rows to follow it."""
+    """It goes to another process as it is, and is opened there."""
 
     path: Path
     content: bytes

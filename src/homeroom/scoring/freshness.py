@@ -16,15 +16,17 @@ _SLIP = 0.1  # by which the figure of `trust.Gain` may be lower on the added row
 
 
 class Standing(NamedTuple):
-    history: Table | None  # with the added rows; None if it is as before
+    history: Table | None  # with the added rows
 
 
 def kept_up(
     model: RoomModel, fitted: int, table: Table, added: Table, alerts: AlertSettings, history: Table | None
 ) -> Standing | None:
     """None if the room is to be fitted again. The model was `fitted` on so many of the table's rows."""
-    if len(table) > (1 + _GROWTH) * fitted:
+    if len(table) > (1 + _GROWTH) * fitted or (model.memory and history is None):
         return None
+    if not len(added):
+        return Standing(history)
     if not model.normal:
         return Standing(None) if _foretells(model, table, added) else None
     if not is_normal(added).all():
