@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from homeroom.campus import quantities as known
-from homeroom.campus.cells import as_text, identifier, person_id, translate
+from homeroom.campus.cells import as_text, distinct, identifier, person_id, translate
 from homeroom.campus.limits import check_shape
 from homeroom.campus.names import key, named_for
 from homeroom.campus.quantities import with_declared_limits
@@ -41,7 +41,7 @@ def pair(sheet: Sheet) -> list[pl.Series]:
 
 
 def quantities(sheet: Sheet) -> list[str]:
-    return _names(sheet).drop_nulls().unique().to_list()
+    return distinct(_names(sheet))
 
 
 def _names(sheet: Sheet) -> pl.Series:
@@ -225,10 +225,10 @@ def _pivot(sheets: list[Sheet], task: Task, declared: TaskSettings, source: str)
     roles = {"person": task.person, f"+{key(task.group or '')}": task.group}
     roles = {tag: name for tag, name in roles.items() if name and tag in given.columns}
     placed = given.drop_nulls(["time", "name"]).with_columns(series=_joined([*apart, *roles]), device=_joined(apart))
-    distinct = placed.unique(["time", "series", "name"], keep="last", maintain_order=True)
-    counts = {"without a time or a name": len(given) - len(placed), "repeated": len(placed) - len(distinct)}
-    placed = _in_steps(distinct, task) if task.step_minutes else placed
-    readings = placed.unique(["time", "series", "name"], keep="last") if task.step_minutes else distinct
+    once = placed.unique(["time", "series", "name"], keep="last", maintain_order=True)
+    counts = {"without a time or a name": len(given) - len(placed), "repeated": len(placed) - len(once)}
+    placed = _in_steps(once, task) if task.step_minutes else placed
+    readings = placed.unique(["time", "series", "name"], keep="last") if task.step_minutes else once
     rows = placed.group_by("time", "series").agg(
         pl.col("spelt", "device", *roles).first(), pl.col("label").drop_nulls().last()
     )
@@ -251,7 +251,7 @@ def _pivot(sheets: list[Sheet], task: Task, declared: TaskSettings, source: str)
         columns.append(last["value"].alias(name))
         held[key(name)] = (last["since"] < last["time"]).fill_null(False)
     notes = [note for sheet in sheets for note in sheet.notes]
-    notes.append(f"a long table: {len(distinct):,} readings became {len(rows):,} rows")
+    notes.append(f"a long table: {len(once):,} readings became {len(rows):,} rows")
     if task.step_minutes:
         notes.append(
             f"a row holds the last readings of {task.step_minutes} min; step_minutes = 0 gives each moment one"

@@ -102,11 +102,9 @@ class Recording:
         """Append rows of text, each to the file of its own day."""
         kind = "changes" if FIELD in rows.columns and VALUE in rows.columns else "live"
         days = [moment[:10] for moment in rows.get_column(time).to_list()]
-        for day in (distinct := dict.fromkeys(days)):
-            own, path = (
-                rows.filter([one == day for one in days]) if len(distinct) > 1 else rows,
-                self._last_part(kind, day),
-            )
+        for day in dict.fromkeys(days):
+            chosen, path = [one == day for one in days], self._last_part(kind, day)
+            own = rows if all(chosen) else rows.filter(chosen)
             if not path.exists():
                 append(path, self._bytes(own, header=True))
                 continue

@@ -39,7 +39,7 @@ def from_quantiles(quantiles: np.ndarray, located: np.ndarray, least: np.ndarray
 def compress(values: np.ndarray, centre: np.ndarray, scale: np.ndarray, bend: np.ndarray | float = _BEND) -> np.ndarray:
     """Standardise, and bend the tails so that they keep growing yet no finite value overflows."""
     offsets = (values.clip(-1e100, 1e100) - centre) / (scale * bend)
-    # This is arcsinh, for which NumPy takes three times as long unless the processor has AVX-512.
+    # This is arcsinh, for which NumPy takes twice as long unless the processor has AVX-512.
     found = np.abs(offsets)
     found += np.sqrt(np.square(np.minimum(found, 1e150)) + 1)
     return bend * np.copysign(np.log(found, out=found), offsets, out=found)

@@ -15,7 +15,7 @@ from homeroom.scoring.panel import SHARED
 
 _LEVELS = np.array([0.5, 0.9, 0.99])
 _TAIL = 3.0  # past the last level a view grows only with its logarithm, so that no heavy tail drowns the others
-_FAR = 1e5  # a rarity that no view falls by
+_FAR = 1e5  # how far below its median's a rarity may fall; in the blend that is as good as minus infinity
 _MARGIN = 5.0  # how odd a row must be to outweigh being unlike the known incidents
 
 
@@ -116,7 +116,7 @@ def for_labels(weights: Mapping[str, float], trust: float) -> Blend:
 def least_squares(held: Views, labels: np.ndarray) -> dict[str, float]:
     """For regression: each side's mix with the least squared error on held-out rows, nearer equal where they are few.
 
-    The shared models have learnt from those rows, and a network knows few of them by heart, so that side needs more.
+    The shared models have learnt from those rows, by heart if there are few, so that side needs more of them.
     """
     sides = ({name: view for name, view in held.items() if name.startswith(SHARED) == shared} for shared in (0, 1))
     mixes = (_mix(side, labels, worth) for side, worth in zip(sides, (30, 250), strict=True) if side)

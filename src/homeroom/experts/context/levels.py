@@ -54,7 +54,7 @@ def changes(
     # New samples come in stretches. Each starts from its device's first level, or from what the sample before knows.
     opens = is_first(line.series[samples], ages >= SPAN / 2)[fresh]
     firsts = np.flatnonzero(opens | is_first(fresh - np.arange(len(fresh))))
-    ends, now = np.r_[firsts[1:], len(fresh)][: len(firsts)], levels[samples[fresh]]
+    ends, now = np.r_[firsts[1:], len(fresh)], levels[samples[fresh]]
     known = line.recalled(what, samples[fresh[firsts] - 1])
     is_opening, initial = opens[firsts, None], now[firsts].clip(-start, start)
     told = np.repeat(np.where(is_opening, initial, known), ends - firsts, axis=0)
